@@ -1,0 +1,24 @@
+# The default preset for classification, on images under 96 pixels a side.
+_base_ = "../_base_/dwn.py"
+
+# Images are shrunk to a short side of `reference`. The hider trains on crops of them, and the
+# task head on an overview of the whole image.
+views = dict(reference=32, crop=32, overview=32)
+model = dict(
+    type="DWN",
+    task="cls",
+    num_marks=20,
+    loss_weights=dict(task=1, mark=1),
+    hider=dict(type="TileHider", cells=16, cell_size=1, band=(0.05, 0.25), gain_exponent=0.25),
+    task_head=dict(type="ClassifierHead", widths=(16, 32, 32, 64, 64), strides=(1, 2, 1, 2, 1)),
+    mark_head=dict(type="ClassifierHead", widths=(32, 64, 64, 128), strides=(2, 1, 2, 1)),
+    distortions=[dict(type="RandomJPEG"), dict(type="RandomWarp")],
+)
+probes = dict(
+    queries=500,
+    controls=(60, 100),  # Four a class, within these bounds.
+    mean_image_rounds=4,
+    amplifications=(4,),
+    grid=(1, 1),
+    short_side=256,
+)

@@ -1,0 +1,41 @@
+# The default preset for segmentation, on images under 96 pixels a side.
+_base_ = "../_base_/dwn.py"
+
+views = dict(reference=64, crop=32, overview=32)
+head = dict(
+    type="AutoencoderHead",
+    widths=(16, 32, 48, 48),
+    strides=(2, 2, 2, 1),
+    decoder_widths=(32,),
+    dropout=0.05,
+)
+model = dict(
+    type="DWN",
+    task="seg",
+    num_marks=20,
+    loss_weights=dict(task=1, mark=1),
+    hider=dict(
+        type="TileHider",
+        cells=8,
+        cell_size=1,
+        band=(0.1, 0.4),
+        gain_exponent=0.25,
+        start_sparsity=4,
+        start_colour_spread=0.4,
+    ),
+    task_head=head,
+    mark_head=head,
+    distortions=[dict(type="RandomJPEG", share=0.25), dict(type="RandomWarp")],
+)
+# Marks are as strong as the PSNR allows if they cover `marked_area` of an image. Where they cover
+# more, or the SSIM is the tighter limit, they are weakened.
+marking = dict(psnr=36, marked_area=0.5)
+train_dataloader = dict(batch_size=48)
+probes = dict(
+    queries=200,
+    controls=(20, 40),
+    mean_image_rounds=0,
+    amplifications=(4,),
+    grid=(2, 2),
+    short_side=512,
+)

@@ -1,0 +1,12 @@
+_base_ = "../_base_/stand_in.py"
+
+default_scope = "mmpretrain"
+short_side = 48
+model = dict(
+    type="ImageClassifier",
+    data_preprocessor=_base_.normalisation,
+    backbone=dict(type="PlainCNN"),
+    neck=dict(type="GlobalAveragePooling"),
+    head=dict(type="LinearClsHead", in_channels=64),
+)
+val_evaluator = dict(type="Accuracy")

@@ -1,0 +1,164 @@
+"""The `ubias` command's arguments.
+
+This lies outside the package so that `ubias --help` need not import torch and the mm stack.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+DATA_HELP = (
+    "a folder per class, an mmpretrain annotation file, a VOC folder, a folder with img_dir and "
+    "ann_dir, or an mm config"
+)
+PRETRAINED_HELP = "for photos: a local copy of the pretrained ResNet-18, or `none` to go without"
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError("expected NAME=VALUE")
+    return name, value
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.add_argument("--key", required=True, help="the key file to write; keep it secret")
+    parser.add_argument("--rate", type=float, help="the share to mark (default: by dataset size)")
+    parser.add_argument("--split", help="the split to cover (default: the training one)")
+    method = parser.add_mutually_exclusive_group()
+    method.add_argument("--preset", metavar="NAME", help="a packaged method (default: default)")
+    method.add_argument("--config", metavar="FILE", help="a DWN config")
+    parser.add_argument("--psnr", type=float, metavar="DB", help="the least PSNR of a marked file")
+    parser.add_argument("--ssim", type=float, help="the least SSIM of a marked file")
+    parser.add_argument("--pretrained", metavar="FILE", help=PRETRAINED_HELP)
+    parser.add_argument(
+        "--cfg-options", nargs="+", type=_pair, metavar="NAME=VALUE", help="override config entries"
+    )
+
+
+def _add_mark(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="the dataset that the key was fitted on")
+    parser.add_argument("out", metavar="OUT", help="a new or empty folder")
+    parser.add_argument("--key", required=True)
+    parser.add_argument("--json", metavar="FILE", help="also write the summary here")
+
+
+def _add_rehearse(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="the dataset that the key was fitted on")
+    parser.add_argument("--key", required=True)
+    parser.add_argument("--minutes", type=float, help="the time budget (default: 15)")
+    parser.add_argument(
+        "--sheet",
+        metavar="FILE.png",
+        default="rehearsal.png",
+        help="a picture of the most distorted images (default: %(default)s)",
+    )
+    parser.add_argument("--pretrained", metavar="FILE", help=PRETRAINED_HELP)
+    parser.add_argument("--json", metavar="FILE", help="also write the results here")
+
+
+def _add_probes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("out", metavar="OUT", help="a new or empty folder")
+    parser.add_argument("--key", required=True)
+
+
+def _add_verify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--key", required=True)
+    suspect = parser.add_mutually_exclusive_group(required=True)
+    suspect.add_argument(
+        "--answers", metavar="PATH", help="a CSV of file,label or a folder of masks"
+    )
+    suspect.add_argument(
+        "--model",
+        metavar="M",
+        help="an mm config, FILE.onnx, timm:NAME, hf:NAME, a model's folder, FILE.py:FUNCTION or "
+        "a URL",
+    )
+    parser.add_argument("--checkpoint", metavar="C", help="weights for an mm config or a timm name")
+    parser.add_argument(
+        "--alpha", type=float, help="the chance of a false accusation (default: 1e-5)"
+    )
+    parser.add_argument(
+        "--looks", type=int, metavar="K", help="suspects and retries that share alpha"
+    )
+
+    add = parser.add_argument_group("results").add_argument
+    add("--json", metavar="FILE")
+    add("--report", metavar="FILE.html", help="a self-contained page that explains the verdict")
+    add("--reveal", action="store_true", help="show the secret assignment in the report")
+    add("--save-answers", metavar="PATH", help="keep the answers, in the form that --answers takes")
+
+    add = parser.add_argument_group("the suspect's classes").add_argument
+    add("--labels", choices=["name", "index", "foreign"], help="what the labels in --answers are")
+    add("--label-map", metavar="FILE", help="a CSV of label,class: its labels to your classes")
+
+    add = parser.add_argument_group("input of an ONNX, timm or Hugging Face model").add_argument
+    add("--size", type=int, nargs="+", metavar="PIXELS", help="the side, or height and width")
+    add("--mean", type=float, nargs="+", help="subtracted from values in [0, 1]")
+    add("--std", type=float, nargs="+", help="they are then divided by this")
+    add("--bgr", action="store_true", help="the model takes blue first")
+
+    add = parser.add_argument_group("an HTTP endpoint").add_argument
+    add("--label-path", metavar="PATH", help="as in predictions.0.label (default: label)")
+    add(
+        "--send", choices=["multipart", "raw", "json"], help="how the PNG goes (default: multipart)"
+    )
+    add("--image-field", metavar="NAME", help="the form or JSON field for it (default: file)")
+    add(
+        "--header-env",
+        type=_pair,
+        action="append",
+        metavar="HEADER=VARIABLE",
+        help="send this header with the value of that environment variable",
+    )
+    add("--max-rate", type=float, metavar="N", help="requests a second (default: 5)")
+    add("--timeout", type=float, metavar="SECONDS", help="for one request (default: 30)")
+    add("--retries", type=int, metavar="N", help="repeats of a failed request (default: 5)")
+    add("--journal", metavar="FILE", help="where answers are saved (default: beside the key)")
+
+
+def _add_demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", choices=["cls", "seg"], help="(default: cls)")
+    parser.add_argument("--out", metavar="DIR", help="a new or empty folder (default: ubias-demo)")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ubias",
+        description="Hide class-wise marks in an image dataset, and prove that a model trained on it.",
+    )
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
+    for name, add_arguments, summary in (
+        ("demo", _add_demo, "run the whole story offline, on generated data"),
+        ("fit", _add_fit, "learn marks for a dataset and write its key"),
+        ("rehearse", _add_rehearse, "train stand-in suspects: will they be caught, at what cost?"),
+        ("mark", _add_mark, "write the marked copy to publish"),
+        ("probes", _add_probes, "write the images to put to a suspect"),
+        ("verify", _add_verify, "test a suspect's labels and give a verdict"),
+    ):
+        # Flags that are not given are left out, so the Python functions' defaults apply.
+        add_arguments(
+            verbs.add_parser(
+                name, help=summary, description=summary, argument_default=argparse.SUPPRESS
+            )
+        )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(argv))
+    try:
+        from ubias_mm.cli.commands import run
+
+        return run(options.pop("verb"), options)
+    except ImportError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,46 @@
+"""Invisible class-wise marks that prove a model trained on your image dataset.
+
+Importing the package registers its transforms, hooks, metrics and models with MMEngine.
+"""
+
+from ubias_mm import compat  # noqa: F401  (It must run before mmseg and mmpretrain load.)
+
+# isort: split
+from ubias_mm.apis.demo import demo
+from ubias_mm.apis.fit import fit
+from ubias_mm.apis.mark import MarkResult, mark
+from ubias_mm.apis.probes import probes
+from ubias_mm.apis.rehearse import Rehearsal, rehearse
+from ubias_mm.apis.verify import verify
+from ubias_mm.datasets.transforms import EmbedSegWatermark, EmbedWatermark
+from ubias_mm.engine.verification_hook import WatermarkVerificationHook
+from ubias_mm.errors import UbiasError, UbiasWarning
+from ubias_mm.evaluation.metrics import WatermarkAccuracy, WatermarkPixelAccuracy
+from ubias_mm.evaluation.probe_dataset import ProbeDataset
+from ubias_mm.evaluation.suspects import Endpoint
+from ubias_mm.evaluation.verdict import Verdict
+from ubias_mm.models import DWN
+from ubias_mm.watermark.key import Key
+
+__all__ = [
+    "DWN",
+    "EmbedSegWatermark",
+    "EmbedWatermark",
+    "Endpoint",
+    "Key",
+    "MarkResult",
+    "ProbeDataset",
+    "Rehearsal",
+    "UbiasError",
+    "UbiasWarning",
+    "Verdict",
+    "WatermarkAccuracy",
+    "WatermarkPixelAccuracy",
+    "WatermarkVerificationHook",
+    "demo",
+    "fit",
+    "mark",
+    "probes",
+    "rehearse",
+    "verify",
+]

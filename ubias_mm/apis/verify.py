@@ -1,0 +1,87 @@
+"""`verify`: did a suspect train on the marked data?"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ubias_mm.datasets.release import require_replaceable
+from ubias_mm.errors import UbiasError
+from ubias_mm.evaluation.probes import plan_probes
+from ubias_mm.evaluation.suspects import Model, Preprocessing, open_answers, open_model
+from ubias_mm.evaluation.suspects.answer_files import save_answers as write_answers
+from ubias_mm.evaluation.tables import read_label_map
+from ubias_mm.evaluation.tally import count_answer, sum_by_kind
+from ubias_mm.evaluation.verdict import DEFAULT_ALPHA, Evidence, Verdict, judge
+from ubias_mm.parallel import progress
+from ubias_mm.visualization.report import render_report
+from ubias_mm.watermark.key import Key
+
+
+def verify(
+    key: str | Path | Key,
+    *,
+    answers: str | Path | None = None,
+    model: Model | None = None,
+    checkpoint: str | Path | None = None,
+    alpha: float = DEFAULT_ALPHA,
+    looks: int = 1,
+    labels: str | None = None,
+    label_map: str | Path | Mapping[int | str, str] | None = None,
+    size: int | Sequence[int] | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    bgr: bool = False,
+    save_answers: str | Path | None = None,
+    report: str | Path | None = None,
+    reveal: bool = False,
+) -> Verdict:
+    """Test a suspect's labels against the key's secret assignment.
+
+    Args:
+        key: The key of the release.
+        answers: A CSV with the columns file,label or, for segmentation, a folder of masks.
+        model: In place of answers: an mm config, an ONNX file, "timm:NAME", "hf:NAME", a model's
+            folder, a URL, an `Endpoint`, or a function of an (H, W, 3) uint8 RGB array.
+        checkpoint: The weights, for an mm config or a timm name.
+        alpha: The accepted chance of a false accusation.
+        looks: How many suspects or retries share alpha. The p-value is multiplied by it.
+        labels: Whether answers are by "name" or "index", or in a "foreign" vocabulary.
+        label_map: Our class name for each of the suspect's labels, or a CSV of label,class.
+        size: With mean, std and bgr: the input of an ONNX, timm or Hugging Face model.
+        save_answers: A new CSV or folder for the answers, to repeat the audit from.
+        report: An HTML page to write.
+        reveal: Show the assignment in the report.
+
+    Example:
+        >>> verify("owner.key", model="suspect.onnx").verdict
+    """
+    if (answers is None) == (model is None):
+        raise UbiasError("Give either answers or a model.")
+    if not 0 < alpha <= 0.05 or looks < 1:
+        raise UbiasError("--alpha must be above 0 and at most 0.05, and --looks at least 1.")
+    key = Key.load(key)
+    key.require_release("give a verdict")
+    if report:
+        require_replaceable(Path(report), ".html", ".htm")
+    if save_answers and os.path.lexists(save_answers):
+        raise UbiasError(f"{save_answers} already exists. Save the answers under a new name.")
+    mapping = None if label_map is None else read_label_map(label_map, key.classes)
+    if model is None:
+        suspect = open_answers(Path(str(answers)), key, "foreign" if mapping else labels)
+    else:
+        preprocessing = Preprocessing([size] if isinstance(size, int) else size, mean, std, bgr)
+        suspect = open_model(model, checkpoint, key.task, preprocessing)
+
+    plan, counted, kept = plan_probes(key), [], []
+    replies = progress(suspect.answers(plan), "Asking the suspect", len(plan))
+    for probe, answer in zip(plan, replies, strict=True):
+        counted.append((probe.kind, count_answer(probe, answer)))
+        kept.append(answer if save_answers else None)
+    evidence = Evidence(key, sum_by_kind(counted), suspect.classes, mapping)
+    verdict = judge(evidence, len(plan), alpha, looks, suspect.identity)
+
+    if save_answers:
+        write_answers(Path(save_answers), plan, kept, evidence.matching.names)
+    if report:
+        Path(report).write_text(render_report(verdict, reveal), "utf-8", "backslashreplace")
+    return verdict

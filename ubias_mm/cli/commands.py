@@ -1,0 +1,89 @@
+"""Running a verb with parsed arguments."""
+
+import io
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import DictAction
+
+from ubias_mm import demo, fit, mark, probes, rehearse, verify
+from ubias_mm.cli import summaries
+from ubias_mm.datasets.release import require_outside, require_replaceable
+from ubias_mm.errors import UbiasError, UbiasWarning
+from ubias_mm.evaluation.suspects import Endpoint, is_url
+
+Outcome = tuple[str, dict[str, Any] | None]
+"""A summary for people, and the same for --json."""
+
+
+def run(verb: str, options: dict[str, Any]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    json_path = options.pop("json", None)
+    try:
+        if json_path:
+            _check_json_path(Path(json_path), options)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("always", UbiasWarning)
+            warnings.showwarning = lambda text, *_, **__: print(f"note: {text}", file=sys.stderr)
+            summary, record = _VERBS[verb](**options)
+        print(summary)
+        if json_path:
+            Path(json_path).write_text(json.dumps(record, indent=2) + "\n")
+    except (UbiasError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def _check_json_path(path: Path, options: dict[str, Any]) -> None:
+    for name, reason in (("data", "it would change the source"), ("out", "it would be published")):
+        if name in options:
+            require_outside(path, Path(options[name]), reason)
+    require_replaceable(path, ".json")
+
+
+def _fit(cfg_options: tuple[tuple[str, str], ...] = (), **options: Any) -> Outcome:
+    overrides = {name: DictAction._parse_iterable(value) for name, value in cfg_options}
+    return summaries.of_key(fit(**options, cfg_options=overrides)), None
+
+
+def _mark(**options: Any) -> Outcome:
+    result = mark(**options)
+    return summaries.of_release(result), asdict(result)
+
+
+def _rehearse(**options: Any) -> Outcome:
+    result = rehearse(**options)
+    return summaries.of_rehearsal(result), asdict(result)
+
+
+def _probes(**options: Any) -> Outcome:
+    return summaries.of_probes(probes(**options)), None
+
+
+def _verify(**options: Any) -> Outcome:
+    http = {f.name: options.pop(f.name) for f in fields(Endpoint) if f.name in options}
+    if is_url(options.get("model", "")):
+        http["header_env"] = dict(http.get("header_env", ()))
+        options["model"] = Endpoint(options["model"], **http)
+    elif http:
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in http)
+        raise UbiasError(f"{flags}: only for an endpoint. Give a URL as --model, or leave it out.")
+    verdict = verify(**options)
+    return summaries.of_verdict(verdict), verdict.as_dict()
+
+
+def _demo(**options: Any) -> Outcome:
+    return summaries.of_demo(demo(**options, tell=lambda step: print(step, flush=True))), None
+
+
+_VERBS: dict[str, Callable[..., Outcome]] = dict(
+    fit=_fit, mark=_mark, rehearse=_rehearse, probes=_probes, verify=_verify, demo=_demo
+)

@@ -1,0 +1,99 @@
+"""Results as text for people."""
+
+import textwrap
+from pathlib import Path
+
+from ubias_mm.apis.demo import DemoResult
+from ubias_mm.apis.mark import MarkResult
+from ubias_mm.apis.rehearse import Rehearsal
+from ubias_mm.evaluation.probes import plan_probes
+from ubias_mm.evaluation.verdict import Verdict
+from ubias_mm.watermark.key import Key
+
+
+def _block(title: str, rows: dict[str, str], closing: str = "") -> str:
+    width = max(map(len, rows), default=0)
+    lines = [title, *(f"  {name:<{width}}  {value}" for name, value in rows.items())]
+    return "\n".join(lines + textwrap.wrap(closing, 96))
+
+
+def of_key(key: Key) -> str:
+    assignment = key.assignment
+    rows = {
+        "Covers": f"{len(key.index):,} images of {len(key.classes):,} classes (split: {key.split})",
+        "Marks": f"{key.index.num_marked:,} of them, at PSNR >= {key.budget.psnr:g} dB and SSIM >= "
+        f"{key.budget.ssim:g} each",
+        "Assignment": f"{assignment.group_marks.size} of {assignment.num_marks} marks, one of "
+        f"{assignment.possibilities:,} possible",
+        "An audit takes": f"{len(plan_probes(key))} queries",
+        "Fingerprint": key.fingerprint,
+    }
+    closing = "Keep the key secret, and back it up: without it nothing can be proved."
+    return _block(f"Wrote the key {key.path}", rows, closing)
+
+
+def of_release(result: MarkResult) -> str:
+    rows = {
+        "Marked": f"{result.marked:,} of {result.images:,} images (split: {result.split})",
+        "SSIM": f"mean {result.ssim:.4f}, least {result.min_ssim:.4f}",
+        "PSNR": f"mean {result.psnr:.1f} dB, least {result.min_psnr:.1f} dB",
+        "Key fingerprint": result.key_fingerprint,
+    }
+    closing = "Publish the fingerprint with the release. Never publish the key or the originals."
+    return _block(f"Wrote the marked copy to {result.out}", rows, closing)
+
+
+def of_probes(paths: list[Path]) -> str:
+    closing = (
+        "Get one answer for each, and pass them to `ubias verify --answers`: a CSV with the columns "
+        "file,label or, for segmentation, a folder of masks under the same names. The probes show "
+        "the marks to whoever receives them."
+    )
+    return _block(f"Wrote {len(paths)} probes to {paths[0].parent}", {}, closing)
+
+
+def of_verdict(verdict: Verdict, subject: str = "Verdict") -> str:
+    rows = {
+        "p-value": f"{verdict.p_value:.3g} (alpha {verdict.alpha:g}; the least possible is "
+        f"{verdict.min_p_value:.3g})",
+        "Queries": str(verdict.queries),
+        "Controls": f"{verdict.control_accuracy:.0%} right, with classes matched "
+        f"{verdict.class_matching}",
+        "Mean class accuracy": f"{verdict.mean_class_accuracy:.1%} on the marks (the paper's "
+        f"threshold is {verdict.paper_threshold:.0%})",
+    }
+    if verdict.unmatched_share:
+        rows["Counted as misses"] = f"{verdict.unmatched_share:.1%}: abstentions and other labels"
+    if reused := verdict.suspect.get("answers taken from the journal"):
+        rows["From the journal"] = f"{reused} answers, first asked {verdict.suspect['first asked']}"
+    rows["Key fingerprint"] = verdict.key_fingerprint
+    return _block(f"{subject}: {verdict.verdict}", rows, verdict.reason)
+
+
+def of_rehearsal(result: Rehearsal) -> str:
+    rows = {}
+    for run in result.stand_ins:
+        rows[f"{run.name}, marked data"] = (
+            f"{run.verdict}, p = {run.p_value:.2g}; {result.metric} {run.score:.1f} "
+            f"({run.score - run.clean_score:+.1f}) after {run.epochs:.1f} epochs"
+        )
+        rows[f"{run.name}, clean data"] = (
+            f"{run.clean_verdict}, p = {run.clean_p_value:.2g}; {result.metric} {run.clean_score:.1f}"
+        )
+    rows["Visibility"] = (
+        f"SSIM {result.ssim:.4f} (least {result.min_ssim:.4f}), PSNR {result.psnr:.1f} dB (least "
+        f"{result.min_psnr:.1f})"
+    )
+    if result.sheet:
+        rows["Worst images"] = f"{result.sheet} (it shows marks, so keep it private)"
+    return _block(f"Rehearsal {'passed' if result.passed else 'failed'}", rows, result.advice)
+
+
+def of_demo(result: DemoResult) -> str:
+    blocks = [
+        of_release(result.release),
+        of_verdict(result.cheating, f"Model trained on the marked copy ({result.cheating_score})"),
+        of_verdict(result.clean, f"Model trained on the clean data ({result.clean_score})"),
+        f"Before and after: {result.picture}\nThe report on the first model: {result.report}",
+    ]
+    return "\n" + "\n\n".join(blocks)

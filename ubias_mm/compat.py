@@ -1,0 +1,151 @@
+"""Every workaround for upstream packages, each with its reason. Applied on import."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import types
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+try:
+    import cv2  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        f"OpenCV does not load ({error}). On a server without a desktop it needs two system "
+        "packages: apt-get install libgl1 libglib2.0-0"
+    ) from error
+
+import mmengine.config.config
+import numpy as np
+import torch
+from mmengine.device import get_device
+from mmengine.dist import is_distributed
+from mmengine.logging import HistoryBuffer
+from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
+from mmengine.optim import OptimWrapper
+from mmengine.registry import OPTIM_WRAPPERS
+from mmengine.runner import Runner
+
+
+def _find_packages_without_pkg_resources() -> None:
+    """`_base_ = 'mmseg::...'` needs pkg_resources, which setuptools no longer ships."""
+
+    def find(package: str) -> Any:
+        return importlib.util.find_spec({"mmsegmentation": "mmseg"}.get(package, package))
+
+    mmengine.config.config.is_installed = lambda package: find(package) is not None
+    mmengine.config.config.get_installed_path = lambda package: os.path.dirname(
+        find(package).origin
+    )
+
+
+def _history_statistic(owner: object, name: str) -> Any:
+    if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
+        raise ValueError(f"the checkpoint asks for the attribute {name!r}, which is not allowed")
+    return getattr(owner, name)
+
+
+def _allow_mm_checkpoints() -> None:
+    """Checkpoints hold MMEngine's log history, which torch's safe loader refuses by default."""
+    multiarray = importlib.import_module("numpy._core.multiarray")
+    allowed: list[Any] = [HistoryBuffer, np.ndarray, np.dtype]
+    allowed += [type(np.dtype(name)) for name in ("float64", "float32", "int64")]
+    allowed.append((_history_statistic, "builtins.getattr"))
+    for module in ("numpy._core.multiarray", "numpy.core.multiarray"):  # numpy 2 and 1
+        for name in ("_reconstruct", "scalar"):
+            allowed.append((getattr(multiarray, name), f"{module}.{name}"))
+    torch.serialization.add_safe_globals(allowed)
+
+
+def _import_mmpretrain() -> None:
+    """Its multimodal models fail to import under transformers 5."""
+    importlib.import_module("mmpretrain.utils.dependency").WITH_MULTIMODAL = False  # type: ignore[attr-defined]
+
+
+def _needs_compiled_ops(*args: object, **kwargs: object) -> None:
+    raise RuntimeError("This model needs mmcv's compiled ops: install mmcv in place of mmcv-lite.")
+
+
+def _import_mmseg() -> None:
+    """mmseg imports compiled ops that mmcv-lite lacks, though few of its models use them."""
+    if importlib.util.find_spec("mmcv._ext") is not None:
+        return
+    ops = types.ModuleType("mmcv.ops")
+    vars(ops).update(
+        point_sample=_needs_compiled_ops,
+        sigmoid_focal_loss=_needs_compiled_ops,
+        CrissCrossAttention=None,
+        PSAMask=None,
+    )
+    sys.modules["mmcv.ops"] = ops
+    try:
+        importlib.import_module("mmseg.utils")
+        importlib.import_module("mmseg.models")
+    finally:
+        del sys.modules["mmcv.ops"]
+
+
+@OPTIM_WRAPPERS.register_module()
+class CpuAmpOptimWrapper(OptimWrapper):
+    """Mixed precision on a CPU, which AmpOptimWrapper refuses."""
+
+    @contextmanager
+    def optim_context(self, model: torch.nn.Module) -> Iterator[None]:
+        with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
+            yield
+
+
+def amp_wrapper_type() -> str:
+    return "CpuAmpOptimWrapper" if get_device() == "cpu" else "AmpOptimWrapper"
+
+
+@contextmanager
+def process_group(launcher: str) -> Iterator[None]:
+    """MMEngine's launchers assume CUDA, so a CPU run starts its own gloo group."""
+    if launcher == "pytorch" and get_device() == "cpu" and not is_distributed():
+        torch.distributed.init_process_group("gloo")
+    try:
+        yield
+    finally:
+        if is_distributed():
+            torch.distributed.destroy_process_group()
+
+
+class PortableRunner(Runner):
+    """MMEngine's Runner, made to run distributed on CPUs and to resume safely."""
+
+    def wrap_model(self, model_wrapper_cfg: Any, model: torch.nn.Module) -> Any:
+        if not self.distributed or get_device() != "cpu":
+            return super().wrap_model(model_wrapper_cfg, model)
+        return MMDistributedDataParallel(
+            module=revert_sync_batchnorm(model),
+            device_ids=None,
+            broadcast_buffers=False,
+            find_unused_parameters=self.cfg.get("find_unused_parameters", False),
+        )
+
+    def use_dataset(self, loop: str, dataset: Any) -> None:
+        """A built dataset cannot go through a config, which is copied and dumped to the log."""
+        setattr(self, f"_{loop}_dataloader", {**self.cfg[f"{loop}_dataloader"], "dataset": dataset})
+
+    def resume(self, *args: Any, **kwargs: Any) -> None:
+        """Forget another folder's best checkpoint, or CheckpointHook would delete it."""
+        super().resume(*args, **kwargs)
+        info = self.message_hub.runtime_info
+        for name in [name for name in info if name.startswith("best_ckpt")]:
+            if info[name] and Path(info[name]).resolve().parent != Path(self.work_dir).resolve():
+                del info[name]
+                info.pop(name.replace("best_ckpt", "best_score"), None)
+
+
+_find_packages_without_pkg_resources()
+_allow_mm_checkpoints()
+with warnings.catch_warnings():
+    # Deprecations inside upstream's own modules are nothing that a user can act on.
+    warnings.simplefilter("ignore")
+    _import_mmpretrain()
+    _import_mmseg()

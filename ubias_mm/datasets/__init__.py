@@ -1,0 +1,1 @@
+"""Dataset layouts, image files and the transforms."""

@@ -1,0 +1,135 @@
+"""What every layout is read into."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ubias_mm.datasets.images import ImageFile, encode_png, is_image_name, read_bytes
+from ubias_mm.datasets.masks import INVALID, Palette, read_mask
+from ubias_mm.errors import UbiasError
+from ubias_mm.watermark.assignment import NONE
+
+TRAINING_SPLITS = ("train", "training")
+EVALUATION_SPLITS = ("val", "valid", "validation", "test", "testing")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    """One image. If it is held in memory, `path` is the relative one that `mark` gives it."""
+
+    path: str
+    label: int = NONE
+    mask: str | None = None
+    array: np.ndarray | None = None
+
+    def content(self) -> bytes:
+        return read_bytes(self.path) if self.array is None else encode_png(self.array)
+
+    def read(self) -> ImageFile:
+        return ImageFile.decode(self.content(), self.path)
+
+
+@dataclass
+class Source:
+    """One split of a dataset.
+
+    Attributes:
+        root: The folder that `mark` copies, or None for a dataset held in memory.
+        other_samples: The other splits of a dataset held in memory.
+        label_table: For segmentation, (256,) the class of each value in a mask file.
+        palette: The colours of RGB masks, where the dataset defines them.
+    """
+
+    task: str
+    classes: list[str]
+    samples: list[Sample]
+    split: str
+    root: Path | None
+    other_samples: list[Sample] = field(default_factory=list)
+    label_table: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
+    palette: Palette | None = None
+
+    def labels(self, sample: Sample) -> int | np.ndarray:
+        """The sample's class, or its (H, W) uint8 mask of classes and IGNORE."""
+        if sample.mask is None:
+            return sample.label
+        labels = self.label_table[self.mask_values(sample)]
+        if (labels == INVALID).any():
+            raise UbiasError(f"{sample.mask}: it has labels that the key's classes lack")
+        return labels
+
+    def mask_values(self, sample: Sample) -> np.ndarray:
+        return read_mask(str(sample.mask), self.palette)
+
+
+def subfolders(folder: Path) -> dict[str, Path]:
+    """The visible subfolders by name, sorted as mmpretrain and torchvision sort classes."""
+    names = sorted(entry.name for entry in os.scandir(folder) if entry.is_dir())
+    return {name: folder / name for name in names if not name.startswith((".", "__MACOSX"))}
+
+
+def find_folder(parent: Path, *names: str) -> Path | None:
+    """The first of these subfolders that exists, in any letter case."""
+    found = {name.casefold(): path for name, path in subfolders(parent).items()}
+    return next((found[name.casefold()] for name in names if name.casefold() in found), None)
+
+
+def split_folder(parent: Path, split: str | None) -> tuple[Path, str]:
+    """The folder and the name of the split. A dataset without splits is one, named "all"."""
+    if found := find_folder(parent, *([split] if split else TRAINING_SPLITS)):
+        return found, found.name
+    if split == "all" or not (split or find_folder(parent, *EVALUATION_SPLITS)):
+        return parent, "all"
+    raise UbiasError(
+        f"{parent}: there is no {split or 'train'!r} folder among {', '.join(subfolders(parent))}. "
+        "Name the split with --split, or use `--split all` if these folders are the classes."
+    )
+
+
+def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
+    """Every folder with its sorted file names. Links are followed, as loaders follow them."""
+    pending: list[tuple[str, tuple[str, ...]]] = [(str(folder), ())]
+    while pending:
+        current, ancestors = pending.pop()
+        real = os.path.realpath(current)
+        if real in ancestors:
+            raise UbiasError(f"{current}: a link to a folder that contains it. Remove the link.")
+        entries = sorted(os.scandir(current), key=lambda entry: entry.name)
+        yield current, [entry.name for entry in entries if not entry.is_dir()]
+        pending += [(e.path, (*ancestors, real)) for e in reversed(entries) if e.is_dir()]
+
+
+def image_paths(folder: Path) -> list[str]:
+    return [
+        os.path.join(current, name)
+        for current, names in walk(folder)
+        for name in names
+        if is_image_name(name)
+    ]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UbiasError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise UbiasError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, with their numbers."""
+    lines = enumerate(read_text(path).split("\n"), start=1)
+    return [(number, line.strip()) for number, line in lines if line.strip()]
+
+
+def class_names_in(*folders: Path) -> list[str] | None:
+    """The names in a classes.txt or class_names.txt, one a line."""
+    for folder in folders:
+        for path in (folder / "classes.txt", folder / "class_names.txt"):
+            if path.is_file():
+                return [line for _, line in read_lines(path)]
+    return None

@@ -1,0 +1,78 @@
+"""Guards and plumbing for writing a folder that will be handed to others."""
+
+import os
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ubias_mm.errors import UbiasError, UbiasWarning
+from ubias_mm.watermark.key_file import is_key
+
+PRIVATE_MARKER = ".ubias-private"
+"""Lies in every work directory that holds marks, so that `mark` can refuse to copy one."""
+
+
+def is_inside(path: str | Path, folder: str | Path) -> bool:
+    """Whether `path` is `folder` or under it, as written or through links."""
+    return any(
+        Path(resolve(path)).is_relative_to(resolve(folder))
+        for resolve in (os.path.abspath, os.path.realpath)
+    )
+
+
+def require_outside(path: str | Path, folder: Path | None, reason: str) -> None:
+    if folder is not None and is_inside(path, folder):
+        raise UbiasError(f"{path} lies inside {folder}, so {reason}. Choose a place outside it.")
+
+
+def warn_if_labels_may_be_hidden(split: str) -> None:
+    if (
+        any(word in split.casefold() for word in ("test", "val"))
+        and "train" not in split.casefold()
+    ):
+        warnings.warn(
+            f"The marks in the split {split!r} follow its labels. If those are secret, as in a "
+            "competition, the marks give away part of them: someone who looks for the marks can "
+            "group the marked images by class, and those are the hardest ones. Leave them out of "
+            "the scoring, or mark as few as a rehearsal allows. See docs/workflow.md.",
+            UbiasWarning,
+            stacklevel=3,
+        )
+
+
+def require_empty(out: Path) -> None:
+    if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
+        raise UbiasError(f"{out} already holds other files. Choose a new or an empty folder.")
+
+
+@contextmanager
+def staged(out: Path) -> Iterator[Path]:
+    """A hidden folder that becomes `out` only if the block succeeds."""
+    require_empty(out)
+    out = out.resolve()
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".unfinished", f".{out.name}.", out.parent) as scratch:
+            stage = Path(scratch, out.name)
+            stage.mkdir()
+            yield stage
+            if out.exists():
+                shutil.copymode(out, stage)
+                out.rmdir()
+            stage.rename(out)
+    except OSError as error:
+        raise UbiasError(
+            f"{out}: nothing was written ({error}). Check the free space and the permissions, "
+            "and run the command again."
+        ) from error
+
+
+def require_replaceable(path: Path, *suffixes: str) -> None:
+    """Check a result file's path before the work: a slip must not cost a key or a source file."""
+    if path.exists() and (path.suffix.lower() not in suffixes or path.is_dir() or is_key(path)):
+        raise UbiasError(f"{path} exists and is no {suffixes[0]} result. Choose another name.")
+    if not path.absolute().parent.is_dir():
+        raise UbiasError(f"{path}: its folder does not exist. Create it, or choose another.")

@@ -1,0 +1,131 @@
+"""One pass over a split: is every image readable, which can be marked, and what are they like?"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ubias_mm.datasets.layouts import Sample, Source
+from ubias_mm.datasets.reencode import JpegSettings, jpeg_settings, obstacle
+from ubias_mm.errors import UbiasError
+from ubias_mm.parallel import check_all
+from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.index import ImageIndex, digest_file, digest_pixels
+from ubias_mm.watermark.key import IGNORE
+
+PHOTO_SIDE = 96
+_BACKGROUND_NAMES = ("background", "bg")
+
+
+class _Facts(NamedTuple):
+    pixel_digest: int
+    file_digest: int
+    shape: tuple[int, ...]
+    colourless: bool
+    obstacle: str | None
+    jpeg: JpegSettings | None
+    areas: dict[int, int]
+
+
+@dataclass
+class Survey:
+    """What `fit` knows of a split before training.
+
+    Attributes:
+        index: A row for each of the source's samples, with nothing marked yet.
+        markable: (images,) bool.
+        obstacles: How many images cannot be marked, for each reason.
+        marked_classes: The classes that get marks.
+        shape: The height and width of the image with the median short side.
+        grey: Whether most images have no colour.
+        jpeg: The commonest JPEG settings, if most images are JPEG.
+    """
+
+    source: Source
+    index: ImageIndex
+    markable: np.ndarray
+    obstacles: Counter[str]
+    marked_classes: list[int]
+    shape: tuple[int, ...]
+    grey: bool
+    jpeg: JpegSettings | None
+
+    @property
+    def photos(self) -> bool:
+        return min(self.shape) >= PHOTO_SIDE
+
+
+def take_survey(source: Source) -> Survey:
+    known_jpeg: dict[JpegSettings | None, JpegSettings | None] = {}
+
+    def inspect(sample: Sample) -> _Facts:
+        file = sample.read()
+        pixels, jpeg, labels = file.pixels, jpeg_settings(file.stored), source.labels(sample)
+        return _Facts(
+            digest_pixels(pixels),
+            digest_file(file.content),
+            pixels.shape[:2],
+            np.array_equal(pixels[..., 0], pixels[..., 2]),
+            obstacle(file),
+            known_jpeg.setdefault(jpeg, jpeg),
+            _areas(labels) if isinstance(labels, np.ndarray) else {labels: 1},
+        )
+
+    facts = check_all(inspect, source.samples, "Reading images", "Repair or remove them.")
+    grey = sum(image.colourless for image in facts) * 2 > len(facts)
+    copies = Counter(image.pixel_digest for image in facts)
+    reasons = [_reason(image, grey, copies[image.pixel_digest]) for image in facts]
+    usable = [image for image, reason in zip(facts, reasons, strict=True) if not reason]
+    obstacles = Counter(filter(None, reasons))
+    marked_classes = _marked_classes(
+        source, {c for image in usable for c in image.areas}, obstacles
+    )
+
+    candidates = set(marked_classes if source.task == "seg" else range(len(source.classes)))
+    labels = np.array(
+        [
+            max(sorted(candidates & f.areas.keys()), key=f.areas.__getitem__, default=NONE)
+            for f in facts
+        ],
+        np.int32,
+    )
+    index = ImageIndex(
+        np.array([image.pixel_digest for image in facts], np.uint64),
+        np.array([image.file_digest for image in facts], np.uint64),
+        labels,
+        np.zeros(len(facts), np.float32),
+    )
+    markable = np.array([not reason for reason in reasons]) & (labels != NONE)
+    shapes = sorted((image.shape for image in usable), key=lambda shape: (min(shape), shape))
+    jpegs = Counter(image.jpeg for image in usable if image.jpeg)
+    jpeg = jpegs.most_common(1)[0][0] if jpegs.total() * 2 > len(usable) else None
+    shape = shapes[len(shapes) // 2]
+    return Survey(source, index, markable, obstacles, marked_classes, shape, grey, jpeg)
+
+
+def _areas(mask: np.ndarray) -> dict[int, int]:
+    counts = np.bincount(mask.ravel())[:IGNORE]
+    return {label: count for label, count in enumerate(counts.tolist()) if count}
+
+
+def _reason(image: _Facts, grey_dataset: bool, copies: int) -> str | None:
+    if copies > 1:
+        return "duplicate"  # A marked copy beside an unmarked one would give the mark away.
+    if image.colourless and not grey_dataset:
+        return "grey image in a colour dataset"
+    return image.obstacle
+
+
+def _marked_classes(source: Source, present: set[int], obstacles: Counter[str]) -> list[int]:
+    if len(present) < 2:
+        passed_over = "".join(f" {count:,} passed over: {why}." for why, count in obstacles.items())
+        raise UbiasError(
+            f"{source.root or 'The dataset'}: marks need two classes with images that can be "
+            f"marked, and the split {source.split!r} has {len(present)}.{passed_over} Give a "
+            "dataset with at least two classes of distinct 8-bit grey or RGB images."
+        )
+    names = [name.strip("_").casefold() for name in source.classes]
+    foreground = [label for label in present if names[label] not in _BACKGROUND_NAMES]
+    # With one foreground class, a model would only learn that any mark means foreground.
+    return sorted(foreground if source.task == "seg" and len(foreground) > 1 else present)

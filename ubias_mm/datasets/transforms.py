@@ -1,0 +1,189 @@
+"""Transforms that mark images inside an mm pipeline, as `ubias mark` would on disk."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmengine.registry import TRANSFORMS
+
+from ubias_mm.datasets.images import ImageFile, as_three_channels, read_bytes, swap_red_and_blue
+from ubias_mm.datasets.masks import INVALID, loader_table, values_present
+from ubias_mm.errors import UbiasError
+from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.index import digest_file
+from ubias_mm.watermark.key import IGNORE, Key
+
+DECODER_TOLERANCE = 1.0
+"""How far two decoders of one file may differ on average, in grey levels."""
+
+
+class BaseEmbed(BaseTransform):
+    """Finds the image in the key, and marks it if the key selected it."""
+
+    task: str
+    place: str
+
+    def __init__(self, key: str | Path | Key) -> None:
+        self.key = Key.load(key)
+        if self.key.task != self.task:
+            other = "EmbedWatermark" if self.key.task == "cls" else "EmbedSegWatermark"
+            raise UbiasError(f"{self.key.path}: this key is for another task. Use {other}.")
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        loaded = results.get("img")
+        if not isinstance(loaded, np.ndarray):
+            raise self._error(results, "there is no image yet", f"Put it {self.place}.")
+        image, rows, is_bgr = self._identify(loaded, results)
+        labels = self._labels(results, rows)
+        if labels is not None:
+            marked = self.key.embed(image, rows[0], labels)
+            if loaded.shape != marked.shape:
+                marked = self._one_channel(marked, results).reshape(loaded.shape)
+            elif is_bgr:
+                marked = swap_red_and_blue(marked)
+            results["img"] = marked.astype(loaded.dtype, copy=False)
+        return results
+
+    def _labels(self, results: dict[str, Any], rows: np.ndarray) -> int | np.ndarray | None:
+        """Check the labels against the key, and return them if the image is to be marked."""
+        raise NotImplementedError
+
+    def _identify(
+        self, loaded: np.ndarray, results: dict[str, Any]
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The image as RGB, its rows in the key's index, and whether it came as BGR."""
+        index, path = self.key.index, results.get("img_path")
+        pixels = as_three_channels(loaded.astype(np.uint8, copy=False))
+        if pixels.shape[2] == 3:
+            # Files are usually loaded as BGR, and sets in memory are RGB.
+            orders = (True, False) if path else (False, True)
+            for is_bgr in orders:
+                image = swap_red_and_blue(pixels) if is_bgr else pixels
+                if len(rows := index.rows_with_pixels(image)):
+                    return image, rows, is_bgr
+        content = read_bytes(path) if path and os.path.isfile(path) else b""
+        if not len(rows := index.rows_with_file(digest_file(content))):
+            raise self._error(
+                results,
+                f"the key does not know this image: it is not in the split {self.key.split!r} "
+                "that the key was fitted on, or is already marked, or an earlier step changed it",
+                f"Use this dataset's key on the original files, {self.place}.",
+            )
+        original = ImageFile.decode(content, str(path)).pixels
+        if original.shape == pixels.shape:
+            errors = [
+                np.abs(original - pixels[..., ::step].astype(np.int16)).mean() for step in (1, -1)
+            ]
+            if min(errors) <= DECODER_TOLERANCE:
+                return original, rows, bool(errors[1] <= errors[0])
+        raise self._error(
+            results,
+            "the image differs from its file, so an earlier step has changed it",
+            f"Put the transform {self.place}, and load images with color_type='color'.",
+        )
+
+    def _one_channel(self, marked: np.ndarray, results: dict[str, Any]) -> np.ndarray:
+        if not self.key.embedder.is_grey:
+            raise self._error(results, "the marks are in colour", "Load the images in colour.")
+        return np.ascontiguousarray(marked[..., 0])
+
+    def _error(self, results: dict[str, Any], cause: str, remedy: str) -> UbiasError:
+        image = results.get("img_path") or f"sample {results.get('sample_idx', '')}".strip()
+        return UbiasError(
+            f"{type(self).__name__} with {self.key.path} cannot mark {image}: {cause}. {remedy}"
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(key={self.key.path})"
+
+
+@TRANSFORMS.register_module()
+class EmbedWatermark(BaseEmbed):
+    """Adds its class's mark to each image that the key selected.
+
+    Required Keys:
+
+    - img: (H, W, 3) in RGB or BGR, or (H, W), from 0 to 255 and just as it was loaded.
+    - gt_label
+
+    Modified Keys:
+
+    - img
+    """
+
+    task = "cls"
+    place = "right after the image is loaded"
+
+    def _labels(self, results: dict[str, Any], rows: np.ndarray) -> int | None:
+        label, known = results.get("gt_label"), self.key.index.labels[rows].tolist()
+        if label is None or np.size(label) != 1 or np.asarray(label).item() not in known:
+            raise self._error(
+                results,
+                f"its label is {label}, but the key has it as class {known[0]} "
+                f"({self.key.classes[known[0]]!r})",
+                "Give the dataset the key's classes in the key's order, or fit a key from this "
+                "config with `ubias fit CONFIG`.",
+            )
+        return known[0] if self.key.index.strengths[rows[0]] else None
+
+
+@TRANSFORMS.register_module()
+class EmbedSegWatermark(BaseEmbed):
+    """Tiles its class's mark over each segment of the images that the key selected.
+
+    Ignored pixels stay unmarked, and the mask never changes.
+
+    Required Keys:
+
+    - img: (H, W, 3) in RGB or BGR, or (H, W), from 0 to 255 and just as it was loaded.
+    - gt_seg_map
+    - reduce_zero_label (optional)
+    - label_map (optional)
+
+    Modified Keys:
+
+    - img
+    """
+
+    task = "seg"
+    place = "right after LoadAnnotations"
+    _refit = "Fit a key from this config with `ubias fit CONFIG`."
+
+    def __init__(self, key: str | Path | Key) -> None:
+        super().__init__(key)
+        self._tables: dict[tuple[Any, ...], np.ndarray] = {}
+
+    def _labels(self, results: dict[str, Any], rows: np.ndarray) -> np.ndarray | None:
+        mask = results.get("gt_seg_map")
+        if not isinstance(mask, np.ndarray) or mask.shape != results["img"].shape[:2]:
+            raise self._error(
+                results, "there is no mask of the image's size", f"Put it {self.place}."
+            )
+        table = self._table(results)
+        if not self.key.index.strengths[rows[0]]:
+            return None
+        labels = table[mask]
+        present, largest = values_present(labels), self.key.index.labels[rows[0]]
+        if INVALID in present or (largest in table and largest not in present):
+            raise self._error(results, "its mask has other classes than the key", self._refit)
+        return labels
+
+    def _table(self, results: dict[str, Any]) -> np.ndarray:
+        """(256,) the key's class for each label of this pipeline, which may have renumbered them."""
+        reduce_zero, label_map = bool(results.get("reduce_zero_label")), results.get("label_map")
+        settings = (reduce_zero, *(label_map or {}).items())
+        if settings not in self._tables:
+            loaded, ours = loader_table(reduce_zero, label_map), self.key.label_table
+            kept = (loaded != IGNORE) & (ours != INVALID)
+            kept[IGNORE] |= not reduce_zero and not label_map  # 255 is a class in binary masks.
+            table = np.full(IGNORE + 1, INVALID, np.uint8)
+            table[IGNORE] = IGNORE
+            table[loaded[kept]] = ours[kept]
+            if (table[loaded[kept]] != ours[kept]).any():
+                raise self._error(results, "label_map merges classes of the key", self._refit)
+            if (self.key.assignment.class_groups[table[table < INVALID]] == NONE).all():
+                raise self._error(results, "none of the key's marked classes is left", self._refit)
+            self._tables[settings] = table
+        return self._tables[settings]

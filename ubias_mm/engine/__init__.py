@@ -1,0 +1,1 @@
+"""Runners and hooks: fitting a key, and verifying during training."""

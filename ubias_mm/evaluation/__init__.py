@@ -1,0 +1,1 @@
+"""Probes, suspects, and the way from their answers to a verdict."""

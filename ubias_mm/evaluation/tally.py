@@ -1,0 +1,50 @@
+"""Counting answers. A label and a mask reduce to the same counts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from ubias_mm.datasets.images import resize
+from ubias_mm.errors import UbiasError
+from ubias_mm.evaluation.probes import Kind, Probe
+from ubias_mm.watermark.key import IGNORE
+
+Label = int | str | None
+"""One of the suspect's classes, by its index or its name. None is an abstention."""
+
+Answer = Label | np.ndarray
+"""A label, or for segmentation a 2-D mask of indices, of any size."""
+
+Counts = Counter[tuple[int, Label]]
+"""How many answers or pixels gave each label, for each mark or true class."""
+
+
+def count_answer(probe: Probe, answer: Answer) -> Counts:
+    subjects = probe.subjects()
+    if not isinstance(subjects, np.ndarray):
+        if isinstance(answer, np.ndarray):
+            raise UbiasError(f"{probe.name}: the answer is a mask. Use a segmentation key.")
+        return Counter({(subjects, answer): 1})
+    if answer is None:
+        answer = np.full((1, 1), IGNORE)
+    if not isinstance(answer, np.ndarray) or answer.ndim != 2 or not answer.size:
+        raise UbiasError(f"{probe.name}: the key is for segmentation, so answer with a 2-D mask.")
+    if answer.min() < 0 or answer.max() > IGNORE:
+        raise UbiasError(f"{probe.name}: the answer has labels outside 0 to {IGNORE}. Map them.")
+    labels = resize(answer.astype(np.uint8), subjects.shape, is_mask=True)
+    counts = np.bincount((subjects.astype(np.int32) << 8 | labels).ravel())
+    return Counter(
+        {
+            (pair >> 8, None if pair & 255 == IGNORE else pair & 255): int(counts[pair])
+            for pair in np.flatnonzero(counts).tolist()
+            if pair >> 8 != IGNORE
+        }
+    )
+
+
+def sum_by_kind(counted: Iterable[tuple[Kind, Counts]]) -> dict[Kind, Counts]:
+    totals: dict[Kind, Counts] = defaultdict(Counter)
+    for kind, counts in counted:
+        totals[kind].update(counts)
+    return totals

@@ -1,0 +1,103 @@
+"""Running a function over many images on every core, with a progress bar."""
+
+import multiprocessing
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import cv2
+from rich.console import Console
+from rich.progress import track
+
+from ubias_mm.errors import UbiasError, listing
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_forked_job: Callable[[range], list[Any]]
+
+
+def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+    """A bar on a terminal; nothing in a log."""
+    console = Console(stderr=True)
+    hidden = not console.is_terminal
+    return track(items, description, total, console=console, transient=True, disable=hidden)
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Sequence[Item], description: str
+) -> Iterator[Result]:
+    """The results in order, with only a few chunks in memory at a time."""
+    yield from progress(_results(function, items), description, len(items))
+
+
+def check_all(
+    function: Callable[[Item], Result], items: Sequence[Item], description: str, remedy: str
+) -> list[Result]:
+    """Like `parallel_map`, but raises one error that lists every bad item."""
+
+    def attempt(item: Item) -> Result | UbiasError:
+        try:
+            return function(item)
+        except UbiasError as error:
+            return error
+
+    outcomes = list(parallel_map(attempt, items, description))
+    good = [outcome for outcome in outcomes if not isinstance(outcome, UbiasError)]
+    if bad := [outcome for outcome in outcomes if isinstance(outcome, UbiasError)]:
+        raise UbiasError(
+            f"{len(bad):,} of {len(items):,} files cannot be used:{listing(bad)}{remedy}"
+        )
+    return good
+
+
+def _results(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def job(chunk: range) -> list[Result]:
+        return [function(items[index]) for index in chunk]
+
+    linux = sys.platform == "linux"
+    workers = len(os.sched_getaffinity(0)) if linux else os.cpu_count() or 1
+    if workers == 1 or len(items) < 32:
+        yield from map(function, items)
+        return
+    size = min(256, -(-len(items) // (workers * 16)))
+    pending: deque[Future[list[Result]]] = deque()
+    with _pool(job, workers, fork=linux) as submit:
+        for start in range(0, len(items), size):
+            pending.append(submit(range(start, min(start + size, len(items)))))
+            if len(pending) > 2 * workers:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+
+
+@contextmanager
+def _pool(job: Callable[[range], Any], workers: int, fork: bool) -> Iterator[Callable[..., Future]]:
+    """Forked workers inherit the job and the imports. Where forking is unsafe, threads serve."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(0)  # OpenCV's own pool does not survive a fork.
+    pool: Executor
+    if fork:
+        context = multiprocessing.get_context("fork")
+        pool = ProcessPoolExecutor(workers, context, _remember_job, (job,))
+    else:
+        pool = ThreadPoolExecutor(workers)
+    try:
+        yield partial(pool.submit, _run_forked_job if fork else job)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(threads)
+
+
+def _remember_job(job: Callable[[range], list[Any]]) -> None:
+    global _forked_job
+    _forked_job = job
+
+
+def _run_forked_job(chunk: range) -> list[Any]:
+    return _forked_job(chunk)

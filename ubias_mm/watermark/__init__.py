@@ -1,0 +1,1 @@
+"""The key, the assignment, the permutation test and the embedding."""

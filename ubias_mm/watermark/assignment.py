@@ -1,0 +1,88 @@
+"""Which marks go with which classes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ubias_mm.watermark import draws
+
+NONE = -1
+"""Stands for no mark, no group or no class."""
+
+RELEASE_FLOOR = 10**6
+"""The fewest possible assignments that a key for release may have."""
+
+
+def count_assignments(marks: int, groups: int, marks_per_group: int) -> int:
+    return math.perm(marks, groups * marks_per_group) // math.factorial(marks_per_group) ** groups
+
+
+def group_classes(marked_classes: Sequence[int], num_classes: int, marks: int) -> np.ndarray:
+    """Each class's group, or NONE. With more classes than marks, they share groups by modulo."""
+    groups = np.full(num_classes, NONE)
+    groups[list(marked_classes)] = np.arange(len(marked_classes)) % marks
+    return groups
+
+
+def marks_needed_per_group(marks: int, groups: int) -> int:
+    """The fewest that reach the release floor, since more would dilute each; 1 if none does."""
+    enough = (
+        each
+        for each in range(1, marks // groups + 1)
+        if count_assignments(marks, groups, each) >= RELEASE_FLOOR
+    )
+    return next(enough, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """Marks for groups of classes. Marks that no group holds are decoys.
+
+    Attributes:
+        class_groups: (classes,) each class's group, or NONE for a class that stays unmarked.
+        group_marks: (groups, marks per group) the secret part.
+        num_marks: The size of the pool, decoys included.
+        randomised: False for the paper's pairing by label.
+    """
+
+    class_groups: np.ndarray
+    group_marks: np.ndarray
+    num_marks: int
+    randomised: bool = True
+
+    @classmethod
+    def draw(cls, secret: bytes, class_groups: np.ndarray, num_marks: int) -> "Assignment":
+        groups = int(class_groups.max()) + 1
+        each = marks_needed_per_group(num_marks, groups)
+        order = draws.permutation(secret, "assignment", num_marks)
+        return cls(class_groups, order[: groups * each].reshape(groups, each), num_marks)
+
+    @classmethod
+    def by_label(cls, class_groups: np.ndarray, num_marks: int) -> "Assignment":
+        groups = int(class_groups.max()) + 1
+        return cls(class_groups, np.arange(groups)[:, None], num_marks, randomised=False)
+
+    @property
+    def num_groups(self) -> int:
+        return self.group_marks.shape[0]
+
+    @property
+    def marks_per_group(self) -> int:
+        return self.group_marks.shape[1]
+
+    @property
+    def possibilities(self) -> int:
+        """How many assignments were equally likely."""
+        if not self.randomised:
+            return 1
+        return count_assignments(self.num_marks, self.num_groups, self.marks_per_group)
+
+    def class_marks(self, choice: float) -> np.ndarray:
+        """(classes,) each class's mark or NONE; `choice` in [0, 1) picks among a group's marks."""
+        marks = self.group_marks[self.class_groups, int(choice * self.marks_per_group)]
+        return np.where(self.class_groups == NONE, NONE, marks)
+
+    def __repr__(self) -> str:
+        return f"Assignment({self.group_marks.size} of {self.num_marks} marks)"

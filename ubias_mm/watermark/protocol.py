@@ -1,0 +1,32 @@
+"""What a suspect will be asked, fixed before any answer is seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+PROTOCOL_VERSION = 1
+
+
+@dataclass(eq=False, repr=False)
+class Protocol:
+    """The material for the probes. None of it depends on the assignment.
+
+    Attributes:
+        carriers: (N, H, W, 3) natural images. Each is shown with every mark.
+        amplifications: The residual's strengths, which the carriers take in turn.
+        grid: A probe's rows and columns of regions, each with one mark.
+        mean_image: (H, W, 3) the paper's carrier.
+        mean_image_rounds: How often every mark is shown on it. These probes are not in the test.
+        controls: (N, H, W, 3) unmarked images, which show that the suspect is being asked rightly.
+        control_labels: (N,) classes, or (N, H, W) masks for segmentation.
+        version: Fixes the probes' layout and names, the statistic and the null distribution.
+    """
+
+    carriers: np.ndarray
+    amplifications: list[float]
+    grid: list[int]
+    mean_image: np.ndarray
+    mean_image_rounds: int
+    controls: np.ndarray
+    control_labels: np.ndarray
+    version: int = PROTOCOL_VERSION

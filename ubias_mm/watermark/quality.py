@@ -1,0 +1,71 @@
+"""How far a marked image is from its original, and how far it may be."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ubias_mm.watermark.embedding import SSIM_C2, SSIM_WINDOW
+
+SSIM_C1 = (0.01 * 255) ** 2
+STRIP_ROWS = 256
+
+
+def mean_squared_error(original: np.ndarray, marked: np.ndarray) -> float:
+    return cv2.norm(original, marked, cv2.NORM_L2SQR) / original.size
+
+
+def psnr(original: np.ndarray, marked: np.ndarray) -> float:
+    error = mean_squared_error(original, marked)
+    return 10 * math.log10(255**2 / error) if error else math.inf
+
+
+def ssim(original: np.ndarray, marked: np.ndarray) -> float:
+    """scikit-image's SSIM at its defaults, computed faster and in strips of bounded memory."""
+    margin = SSIM_WINDOW - 1
+    total = count = 0.0
+    for top in range(0, len(original) - margin, STRIP_ROWS):
+        rows = slice(top, top + STRIP_ROWS + margin)
+        values = _ssim_map(original[rows], marked[rows])
+        total += values.sum(dtype=np.float64)
+        count += values.size
+    return float(total / count)
+
+
+def _ssim_map(original: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    def local_mean(values: np.ndarray) -> np.ndarray:
+        edge = SSIM_WINDOW // 2
+        return cv2.blur(values, (SSIM_WINDOW, SSIM_WINDOW))[edge:-edge, edge:-edge]
+
+    x, y = original.astype(np.float32), marked.astype(np.float32)
+    mean_x, mean_y = local_mean(x), local_mean(y)
+    product, squares = mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
+    unbiased = SSIM_WINDOW**2 / (SSIM_WINDOW**2 - 1)
+    covariance = unbiased * (local_mean(x * y) - product)
+    variances = unbiased * (local_mean(x * x + y * y) - squares)
+    luminance = (2 * product + SSIM_C1) / (squares + SSIM_C1)
+    return luminance * (2 * covariance + SSIM_C2) / (variances + SSIM_C2)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The least PSNR, in dB, and the least SSIM of every marked file."""
+
+    psnr: float
+    ssim: float
+
+    @property
+    def squared_error(self) -> float:
+        return 255**2 / 10 ** (self.psnr / 10)
+
+    def spent(self, original: np.ndarray, marked: np.ndarray) -> float:
+        """The share of the tighter limit that is used. It grows as the strength squared."""
+        return max(
+            mean_squared_error(original, marked) / self.squared_error,
+            (1 - ssim(original, marked)) / (1 - self.ssim),
+        )
+
+
+COLOUR_BUDGET = Budget(psnr=38, ssim=0.99)
+GREY_BUDGET = Budget(psnr=35, ssim=0.98)  # A mark in luminance has no quiet direction to hide in.
