@@ -27,6 +27,7 @@ from mmengine.dist import is_distributed
 from mmengine.logging import HistoryBuffer
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
+from mmengine.optim.scheduler import OneCycleParamScheduler
 from mmengine.registry import OPTIM_WRAPPERS
 from mmengine.runner import Runner
 
@@ -59,6 +60,14 @@ def _allow_mm_checkpoints() -> None:
         for name in ("_reconstruct", "scalar"):
             allowed.append((getattr(multiarray, name), f"{module}.{name}"))
     torch.serialization.add_safe_globals(allowed)
+
+
+def _keep_one_cycle_checkpoints_loadable() -> None:
+    """This scheduler saves a bound method, which no safe loader takes. It rebuilds it anyway."""
+    whole_state = OneCycleParamScheduler.state_dict
+    OneCycleParamScheduler.state_dict = lambda self: {
+        name: value for name, value in whole_state(self).items() if name != "anneal_func"
+    }
 
 
 def _import_mmpretrain() -> None:
@@ -144,6 +153,7 @@ class PortableRunner(Runner):
 
 _find_packages_without_pkg_resources()
 _allow_mm_checkpoints()
+_keep_one_cycle_checkpoints_loadable()
 with warnings.catch_warnings():
     # Deprecations inside upstream's own modules are nothing that a user can act on.
     warnings.simplefilter("ignore")

@@ -9,16 +9,20 @@ model = dict(
     task="cls",
     num_marks=20,
     loss_weights=dict(task=1, mark=1),
-    hider=dict(type="TileHider", cells=16, cell_size=1, band=(0.05, 0.25), gain_exponent=0.25),
+    hider=dict(type="TileHider", cells=16, band=(0.24, 0.51), gain_exponent=0.25, grey_share=0.5),
     task_head=dict(type="ClassifierHead", widths=(16, 32, 32, 64, 64), strides=(1, 2, 1, 2, 1)),
-    mark_head=dict(type="ClassifierHead", widths=(32, 64, 64, 128), strides=(2, 1, 2, 1)),
-    distortions=[dict(type="RandomJPEG"), dict(type="RandomWarp")],
+    mark_head=dict(type="ClassifierHead", widths=(16, 32, 32, 64), strides=(1, 2, 1, 2)),
+    distortions=[
+        dict(type="RandomJPEG", quality=(80, 100), share=0.125),
+        dict(type="RandomWarp", share=0.25),
+    ],
 )
+optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(hider=dict(lr_mult=1))))
 probes = dict(
     queries=500,
     controls=(60, 100),  # Four a class, within these bounds.
     mean_image_rounds=4,
     amplifications=(4,),
-    grid=(1, 1),
+    mosaic=(1, 1),
     short_side=256,
 )

@@ -5,7 +5,7 @@ _base_ = "default_cls.py"
 views = dict(reference=160, crop=80, overview=48)
 model = dict(
     loss_weights=dict(pretrained_mark=1),
-    hider=dict(cell_size=2, gain_exponent=0.4),
+    hider=dict(cell_size=2, band=(0.1, 0.4), gain_exponent=0.4),
     mark_head=dict(widths=(16, 32, 64, 64), strides=(2, 2, 2, 1)),
     pretrained_mark_head=dict(
         type="FrozenBackboneHead",

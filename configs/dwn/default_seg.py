@@ -20,8 +20,6 @@ model = dict(
         cell_size=1,
         band=(0.1, 0.4),
         gain_exponent=0.25,
-        start_sparsity=4,
-        start_colour_spread=0.4,
     ),
     task_head=head,
     mark_head=head,
@@ -35,7 +33,7 @@ probes = dict(
     queries=200,
     controls=(20, 40),
     mean_image_rounds=0,
-    amplifications=(4,),
-    grid=(2, 2),
+    amplifications=(1.5,),
+    mosaic=(2, 3),  # A carrier is this many objects, so that few pixels are background.
     short_side=512,
 )

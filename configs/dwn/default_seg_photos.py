@@ -1,15 +1,18 @@
 # The default preset for segmentation, on photos such as PASCAL VOC's.
 _base_ = "default_seg.py"
 
-views = dict(reference=384, crop=64, overview=32)
+views = dict(reference=384, crop=96, overview=32)
 model = dict(
     loss_weights=dict(mark=0.3, pretrained_mark=1),
-    hider=dict(cell_size=2),
+    hider=dict(cell_size=5, gain_exponent=0.4, band=(0.1, 0.3)),
     pretrained_mark_head=dict(
         type="FrozenBackboneHead",
-        backbone=dict(type="TimmFeatures", name="resnet18.a1_in1k", out_indices=(2,)),
+        backbone=dict(type="TimmFeatures", name="resnet18.a1_in1k", out_indices=(3,)),
         dense=True,
     ),
     # Segmenters train over a wide range of scales.
-    distortions=[dict(type="RandomWarp", zoom=(0.5, 1.0), degrees=5, shift=0, size=32)],
+    distortions=[dict(type="RandomWarp", zoom=(0.5, 1.0), degrees=5, shift=0, size=48)],
 )
+marking = dict(marked_area=0.35)
+train_dataloader = dict(batch_size=32)
+train_cfg = dict(max_iters=600)

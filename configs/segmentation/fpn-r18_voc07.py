@@ -1,16 +1,17 @@
-# An ImageNet ResNet-18 with an FPN, fine-tuned on VOC 2007: small enough for two CPU cores.
+# The first three stages of an ImageNet ResNet-18 with an FPN, fine-tuned on VOC 2007: small
+# enough for two CPU cores.
 _base_ = ["../_base_/runtime.py", "../_base_/voc.py"]
 
 model = dict(
     type="EncoderDecoder",
     data_preprocessor={**_base_.data_preprocessor, "size": (128, 128)},
-    backbone=dict(type="TimmFeatures", name="resnet18.a1_in1k", out_indices=(2, 3, 4)),
-    neck=dict(type="FPN", in_channels=[128, 256, 512], out_channels=64, num_outs=3),
+    backbone=dict(type="TimmFeatures", name="resnet18.a1_in1k", out_indices=(2, 3)),
+    neck=dict(type="FPN", in_channels=[128, 256], out_channels=64, num_outs=2),
     decode_head=dict(
         type="FPNHead",
-        in_channels=[64, 64, 64],
-        in_index=[0, 1, 2],
-        feature_strides=[8, 16, 32],
+        in_channels=[64, 64],
+        in_index=[0, 1],
+        feature_strides=[8, 16],
         channels=64,
         num_classes=21,
         norm_cfg=dict(type="BN"),
@@ -47,7 +48,7 @@ val_dataloader = dict(
     )
 )
 test_dataloader = val_dataloader
-train_cfg = dict(type="IterBasedTrainLoop", max_iters=1200, val_interval=1200)
+train_cfg = dict(type="IterBasedTrainLoop", max_iters=1400, val_interval=1400)
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=1e-3, weight_decay=0.01, fused=True))
 param_scheduler = dict(type="OneCycleLR", eta_max=1e-3, pct_start=0.1, by_epoch=False)
 default_hooks = dict(

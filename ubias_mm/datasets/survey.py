@@ -82,14 +82,13 @@ def take_survey(source: Source) -> Survey:
         source, {c for image in usable for c in image.areas}, obstacles
     )
 
-    candidates = set(marked_classes if source.task == "seg" else range(len(source.classes)))
-    labels = np.array(
-        [
-            max(sorted(candidates & f.areas.keys()), key=f.areas.__getitem__, default=NONE)
-            for f in facts
-        ],
-        np.int32,
-    )
+    backgrounds = _backgrounds(source)
+
+    def main_class(image: _Facts) -> int:
+        classes = [c for c in image.areas if source.task == "cls" or c in marked_classes]
+        return max(classes, key=lambda c: (c not in backgrounds, image.areas[c]), default=NONE)
+
+    labels = np.array([main_class(image) for image in facts], np.int32)
     index = ImageIndex(
         np.array([image.pixel_digest for image in facts], np.uint64),
         np.array([image.file_digest for image in facts], np.uint64),
@@ -125,7 +124,11 @@ def _marked_classes(source: Source, present: set[int], obstacles: Counter[str]) 
             f"marked, and the split {source.split!r} has {len(present)}.{passed_over} Give a "
             "dataset with at least two classes of distinct 8-bit grey or RGB images."
         )
-    names = [name.strip("_").casefold() for name in source.classes]
-    foreground = [label for label in present if names[label] not in _BACKGROUND_NAMES]
+    foreground = present - _backgrounds(source)
     # With one foreground class, a model would only learn that any mark means foreground.
     return sorted(foreground if source.task == "seg" and len(foreground) > 1 else present)
+
+
+def _backgrounds(source: Source) -> set[int]:
+    names = (name.strip("_").casefold() for name in source.classes)
+    return {label for label, name in enumerate(names) if name in _BACKGROUND_NAMES}

@@ -150,9 +150,6 @@ def _check_settings(cfg: Config, survey: Survey) -> None:
         "the SSIM must be at least 0 and below 1": 0 <= marking.ssim < 1,
         "the selection must be 'hardest' or 'random'": marking.selection in ("hardest", "random"),
         "the pairing must be 'random' or 'by_label'": marking.pairing in ("random", "by_label"),
-        "the probes' grid must divide the number of marks": (
-            cfg.model.num_marks % math.prod(cfg.probes.grid) == 0
-        ),
     }
     if broken := [rule for rule, holds in rules.items() if not holds]:
         raise UbiasError(f"Cannot fit a key for {cfg.data}: {'; '.join(broken)}.")

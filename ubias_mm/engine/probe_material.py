@@ -1,6 +1,5 @@
 """Choosing the carriers and controls that a key holds. The assignment is not drawn yet."""
 
-import math
 from collections.abc import Mapping
 from itertools import chain, islice, zip_longest
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ubias_mm.datasets.fit_dataset import FitDataset
-from ubias_mm.datasets.images import cover, scaled_shape
+from ubias_mm.datasets.images import cover, resize, scaled_shape
 from ubias_mm.datasets.survey import Survey
 from ubias_mm.engine.selection import queues_by_class
 from ubias_mm.watermark import draws
@@ -37,34 +36,46 @@ def settle_protocol(
     source, labels = survey.source, survey.index.labels
     shape = scaled_shape(survey.shape, min(*survey.shape, settings["short_side"]), longest=2)
 
-    def images(rows: list[int]) -> np.ndarray:
-        return np.stack([cover(source.samples[row].read().pixels, shape) for row in rows])
-
     def in_turn(usable: np.ndarray, priority: np.ndarray, count: int) -> list[int]:
         queues = queues_by_class(labels, usable, priority)
         queues = [queues[i] for i in draws.permutation(secret, "class order", len(queues))]
-        rows = (row for row in chain(*zip_longest(*queues)) if row is not None)
-        return list(islice(rows, count))
+        turns = (row for row in chain(*zip_longest(*queues)) if row is not None)
+        return list(islice(turns, count))
 
-    probes_a_carrier = num_marks // math.prod(settings["grid"])
+    rows, columns = settings["mosaic"]
     least, most = settings["controls"]
     count = min(max(least, 4 * len(survey.marked_classes)), most)
     # A segmenter is judged best where a class is large, which is also where its loss is high.
     controls = in_turn(labels != NONE, -losses if source.task == "cls" else losses, count)
     spare = settings["queries"] - len(controls) - settings["mean_image_rounds"] * num_marks
     chance = draws.uniform(secret, "carriers", len(labels))
-    carriers = in_turn(to_mark, chance, max(1, spare // probes_a_carrier))
+    pieces = max(1, spare // num_marks) * rows * columns
+    carriers = np.resize(in_turn(to_mark, chance, pieces), pieces).reshape(-1, rows, columns)
 
     truths = [source.labels(source.samples[row]) for row in controls]
     truths = [cover(t, shape, is_mask=True) if isinstance(t, np.ndarray) else t for t in truths]
     sample = dataset.items[:: max(1, len(dataset) // _MEAN_IMAGE_SAMPLE)]
     total = sum(cover(image, shape).astype(np.float32) for (image, _), _ in sample)
     return Protocol(
-        carriers=images(carriers),
+        carriers=np.stack([_mosaic(survey, grid, shape) for grid in carriers]),
         amplifications=list(settings["amplifications"]),
-        grid=list(settings["grid"]),
         mean_image=np.round(total / len(sample)).astype(np.uint8),
         mean_image_rounds=settings["mean_image_rounds"],
-        controls=images(controls),
+        controls=np.stack([cover(source.samples[row].read().pixels, shape) for row in controls]),
         control_labels=np.array(truths),
     )
+
+
+def _mosaic(survey: Survey, rows: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The images at a grid of rows, side by side. With masks, each is cut to its main object."""
+    cell = (-(-shape[0] // len(rows)), -(-shape[1] // len(rows[0])))
+
+    def piece(row: int) -> np.ndarray:
+        sample = survey.source.samples[row]
+        image, labels = sample.read().pixels, survey.source.labels(sample)
+        if isinstance(labels, np.ndarray):
+            down, across = np.nonzero(labels == survey.index.labels[row])
+            image = image[down.min() : down.max() + 1, across.min() : across.max() + 1]
+        return cover(image, cell)
+
+    return resize(np.vstack([np.hstack([piece(row) for row in line]) for line in rows]), shape)

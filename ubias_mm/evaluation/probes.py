@@ -3,7 +3,6 @@
 Stored keys and answers depend on the names and the layout: a change needs a new protocol version.
 """
 
-import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -29,21 +28,21 @@ class Probe:
 
     Attributes:
         picture: Which of the protocol's carriers or controls it is made from.
-        marks: The mark in each region of the grid.
+        mark: Covers the whole probe, so it says nothing of the carrier's objects.
     """
 
     key: Key = field(repr=False)
     name: str
     kind: Kind
     picture: int
-    marks: tuple[int, ...] = ()
+    mark: int | None = None
 
     def image(self) -> np.ndarray:
         protocol = self.key.protocol
         if self.kind is Kind.CONTROL:
             return protocol.controls[self.picture]
         choice, *offset = draws.uniform(self.key.secret, f"probe {self.name}", 3)
-        marks = self.subjects()
+        marks = self.subject()
         if self.kind is Kind.SILHOUETTE:
             carrier, marks = protocol.controls[self.picture], self.key.marks_for(marks, choice)
         else:
@@ -54,30 +53,23 @@ class Probe:
         amplification = protocol.amplifications[self.picture % len(protocol.amplifications)]
         return add_residual(carrier, residual, amplification)
 
-    def subjects(self) -> int | np.ndarray:
-        """What its answer is about: a mark or a true class, or an (H, W) map of either."""
-        protocol = self.key.protocol
-        if not self.marks:
-            truth = protocol.control_labels[self.picture]
-            return truth if self.key.task == "seg" else int(truth)
-        if self.key.task == "cls":
-            return self.marks[0]
-        rows, columns = (
-            np.arange(side) * parts // side
-            for side, parts in zip(protocol.mean_image.shape, protocol.grid, strict=False)
-        )
-        return np.array(self.marks, np.int16).reshape(protocol.grid)[np.ix_(rows, columns)]
+    def subject(self) -> int | np.ndarray:
+        """What its answer is about: its mark, or else its true class or (H, W) true mask."""
+        if self.mark is not None:
+            return self.mark
+        truth = self.key.protocol.control_labels[self.picture]
+        return truth if self.key.task == "seg" else int(truth)
 
 
 def plan_probes(key: Key) -> list[Probe]:
     """Every carrier with every mark, decoys included, and the controls, shuffled by their names."""
-    protocol, num_marks = key.protocol, key.assignment.num_marks
-    regions, carriers = math.prod(protocol.grid), len(protocol.carriers)
-    plan = [(Kind.CONTROL, control, ()) for control in range(len(protocol.controls))]
+    protocol, marks = key.protocol, range(key.assignment.num_marks)
+    carriers = len(protocol.carriers)
+    plan: list[tuple[Kind, int, int | None]] = [
+        (Kind.CONTROL, control, None) for control in range(len(protocol.controls))
+    ]
     for kind, rounds in ((Kind.MARKED, carriers), (Kind.MEAN_IMAGE, protocol.mean_image_rounds)):
-        for turn in range(rounds):
-            order = draws.permutation(key.secret, f"layout {kind.name} {turn}", num_marks)
-            plan += [(kind, turn % carriers, tuple(m)) for m in order.reshape(-1, regions).tolist()]
+        plan += [(kind, turn % carriers, mark) for turn in range(rounds) for mark in marks]
     numbers = draws.words(key.secret, "probe names", len(plan)).tolist()
     probes = [Probe(key, _name(n), *entry) for n, entry in zip(numbers, plan, strict=True)]
     return sorted(probes, key=lambda probe: probe.name)

@@ -21,19 +21,19 @@ Counts = Counter[tuple[int, Label]]
 
 
 def count_answer(probe: Probe, answer: Answer) -> Counts:
-    subjects = probe.subjects()
-    if not isinstance(subjects, np.ndarray):
+    subject = probe.subject()
+    if probe.key.task == "cls":
         if isinstance(answer, np.ndarray):
             raise UbiasError(f"{probe.name}: the answer is a mask. Use a segmentation key.")
-        return Counter({(subjects, answer): 1})
+        return Counter({(int(subject), answer): 1})
     if answer is None:
         answer = np.full((1, 1), IGNORE)
     if not isinstance(answer, np.ndarray) or answer.ndim != 2 or not answer.size:
         raise UbiasError(f"{probe.name}: the key is for segmentation, so answer with a 2-D mask.")
     if answer.min() < 0 or answer.max() > IGNORE:
         raise UbiasError(f"{probe.name}: the answer has labels outside 0 to {IGNORE}. Map them.")
-    labels = resize(answer.astype(np.uint8), subjects.shape, is_mask=True)
-    counts = np.bincount((subjects.astype(np.int32) << 8 | labels).ravel())
+    labels = resize(answer.astype(np.uint8), probe.key.protocol.mean_image.shape[:2], is_mask=True)
+    counts = np.bincount((np.asarray(subject, np.int32) << 8 | labels).ravel())
     return Counter(
         {
             (pair >> 8, None if pair & 255 == IGNORE else pair & 255): int(counts[pair])

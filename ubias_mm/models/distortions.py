@@ -72,6 +72,7 @@ class RandomWarp(nn.Module):
         degrees: The largest rotation.
         shift: The largest shift, as a share of the side.
         size: The output's largest side.
+        share: The share of a batch that is warped. The rest is only flipped.
     """
 
     def __init__(
@@ -80,19 +81,23 @@ class RandomWarp(nn.Module):
         degrees: float = 10,
         shift: float = 0.1,
         size: int = 64,
+        share: float = 1,
     ) -> None:
         super().__init__()
         self.zoom, self.degrees, self.shift, self.size = zoom, degrees, shift, size
+        self.share = share
 
     def forward(self, images: torch.Tensor, marks: torch.Tensor) -> tuple[torch.Tensor, ...]:
         count, side = len(images), images.shape[-1]
         size = min(self.size, side)
-        zoom, angle, flip, across, down = torch.rand(5, count, device=images.device)
+        chances = torch.rand(5, count, device=images.device)
+        chances[1:, math.ceil(count * self.share) :] = 0.5
+        flip, zoom, angle, across, down = chances
         low, high = self.zoom
         reach = size / side / (low * (high / low) ** zoom)
         angle = (2 * angle - 1) * math.radians(self.degrees)
-        cos, sin, flip = reach * angle.cos(), reach * angle.sin(), (flip - 0.5).sign()
-        across, down = (2 * self.shift * (2 * share - 1) for share in (across, down))
+        cos, sin, flip = reach * angle.cos(), reach * angle.sin(), (flip < 0.5) * 2 - 1
+        across, down = (2 * self.shift * (2 * value - 1) for value in (across, down))
         matrices = torch.stack([cos * flip, -sin, across, sin * flip, cos, down], 1).view(-1, 2, 3)
         grid = functional.affine_grid(matrices, [count, 3, size, size], align_corners=False)
         if marks.ndim == 3:

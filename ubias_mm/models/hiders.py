@@ -1,11 +1,8 @@
 """Hiders: the part of the DWN that turns an image and a mark into a residual."""
 
-import math
-
 import numpy as np
 import torch
 from mmengine.registry import MODELS
-from scipy.special import ndtri
 from torch import nn
 
 from ubias_mm.models.batches import to_images
@@ -13,8 +10,9 @@ from ubias_mm.watermark import draws
 from ubias_mm.watermark.assignment import NONE
 from ubias_mm.watermark.embedding import TileEmbedder, local_gain, resampling_matrix
 
-GREEN_MAGENTA = (0.41, -0.82, 0.41)
-"""The colour direction in which photos vary least, so that a faint mark stands out to a model."""
+GREY = np.array([0.58, 0.58, 0.58])
+GREEN_MAGENTA = np.array([0.41, -0.82, 0.41])
+RED_BLUE = np.array([0.71, 0, -0.71])
 
 _START_SCALE = 0.25  # The hider's learning rate is relative to this.
 
@@ -32,8 +30,9 @@ class TileHider(nn.Module):
         cell_size: The pixels that a cell covers at the reference size.
         band: The frequencies that a tile may hold, in cycles a cell.
         gain_exponent: See `local_gain`.
-        start_sparsity: Above 0, tiles start as a few gratings in place of noise.
-        start_colour_spread: How far their colours start from green-magenta.
+        grey_share: The share of each tile's energy that is held in brightness. Left free, tiles
+            drift to pure colour, which a mark head reads best. But a suspect's first filters are
+            nearly blind to it, and only the brightness leads them there.
     """
 
     band_mask: torch.Tensor
@@ -49,12 +48,11 @@ class TileHider(nn.Module):
         cell_size: float = 1,
         band: tuple[float, float] = (0.05, 0.25),
         gain_exponent: float = 0.25,
-        start_sparsity: float = 0,
-        start_colour_spread: float = 0,
+        grey_share: float | None = None,
     ) -> None:
         super().__init__()
         self.amplitude, self.reference, self.gain_exponent = amplitude, reference, gain_exponent
-        self.start_sparsity, self.start_colour_spread = start_sparsity, start_colour_spread
+        self.grey_share = grey_share
         self.period = round(cells * cell_size)
         self.weight = nn.Parameter(torch.randn(num_marks, 1 if grey else 3, cells, cells))
         frequencies = torch.fft.fftfreq(cells)
@@ -65,27 +63,38 @@ class TileHider(nn.Module):
         )
 
     def start_from(self, secret: bytes) -> None:
-        marks, channels, cells, _ = self.weight.shape
+        """Start each tile as stripes that vary in brightness and in a colour of their own.
 
-        def normal(purpose: str, *shape: int) -> np.ndarray:
-            return ndtri(draws.uniform(secret, purpose, math.prod(shape)).clip(1e-9)).reshape(shape)
-
-        spectra = (
-            np.fft.fft2(normal("tiles", marks, 1, cells, cells)) * self.band_mask.cpu().numpy()
-        )
-        patterns = np.fft.ifft2(spectra * np.abs(spectra) ** self.start_sparsity).real
-        colours = np.array(GREEN_MAGENTA[:channels])[:, None, None]
-        start = patterns * (
-            colours + self.start_colour_spread * normal("colours", marks, channels, 1, 1)
-        )
-        self.weight.data.copy_(
-            torch.from_numpy(start * _START_SCALE / start.std((1, 2, 3), keepdims=True))
-        )
+        From noise, a mark head learns nothing for hundreds of steps, and the tiles end up as
+        blotches that a suspect never picks up.
+        """
+        marks, channels, _, _ = self.weight.shape
+        # With colour, each pattern serves twice.
+        patterns = _stripes(self.band_mask.cpu().numpy())[
+            : marks if channels == 1 else -(-marks // 2)
+        ]
+        hues = draws.uniform(secret, "hues", len(patterns))
+        noise = draws.uniform(secret, "tiles", self.weight.numel()).reshape(self.weight.shape) - 0.5
+        for mark, place in enumerate(draws.permutation(secret, "tile order", marks)):
+            turn, number = divmod(place, len(patterns))
+            angle = 2 * np.pi * (hues[number] + turn / -(-marks // len(patterns)))
+            colour = GREY + np.cos(angle) * GREEN_MAGENTA + np.sin(angle) * RED_BLUE
+            tile = patterns[number] * (
+                colour[:, None, None] if channels == 3 else np.ones((1, 1, 1))
+            )
+            self.weight.data[mark] = torch.from_numpy(
+                _START_SCALE * (tile / tile.std() + noise[mark] / 2)
+            )
 
     def tiles(self) -> torch.Tensor:
         """(marks, 3, cells, cells), band-limited, each with a root mean square of 1."""
         tiles = torch.fft.ifft2(torch.fft.fft2(self.weight) * self.band_mask).real
-        return (tiles / tiles.square().mean((1, 2, 3), keepdim=True).sqrt()).expand(-1, 3, -1, -1)
+        if self.grey_share is None or tiles.shape[1] == 1:
+            return _normalised(tiles).expand(-1, 3, -1, -1)
+        grey = tiles.mean(1, keepdim=True)
+        return self.grey_share**0.5 * _normalised(grey) + (
+            1 - self.grey_share
+        ) ** 0.5 * _normalised(tiles - grey)
 
     def forward(
         self, images: torch.Tensor, marks: torch.Tensor, offsets: torch.Tensor | None = None
@@ -116,3 +125,19 @@ class TileHider(nn.Module):
     def export(self) -> TileEmbedder:
         tiles = self.tiles().detach().permute(0, 2, 3, 1).contiguous().cpu().numpy()
         return TileEmbedder(tiles, self.period, self.reference, self.gain_exponent, self.amplitude)
+
+
+def _normalised(tiles: torch.Tensor) -> torch.Tensor:
+    return tiles / tiles.square().mean((1, 2, 3), keepdim=True).sqrt()
+
+
+def _stripes(band_mask: np.ndarray) -> list[np.ndarray]:
+    """Patterns within the band, easiest first: along an axis, diagonal, then crossed."""
+    cells = len(band_mask)
+    down, across = 2 * np.pi * np.indices((cells, cells)) / cells
+    cycles = [k for k in range(1, cells // 2 + 1) if band_mask[0, k]]
+    return [
+        *(np.cos(k * angle) for k in cycles for angle in (down, across)),
+        *(np.cos(k * (down + across)) for k in range(1, cells // 2 + 1) if band_mask[k, k]),
+        *(np.cos(j * down) + np.cos(k * across) for j in cycles for k in cycles),
+    ]

@@ -14,7 +14,6 @@ class Protocol:
     Attributes:
         carriers: (N, H, W, 3) natural images. Each is shown with every mark.
         amplifications: The residual's strengths, which the carriers take in turn.
-        grid: A probe's rows and columns of regions, each with one mark.
         mean_image: (H, W, 3) the paper's carrier.
         mean_image_rounds: How often every mark is shown on it. These probes are not in the test.
         controls: (N, H, W, 3) unmarked images, which show that the suspect is being asked rightly.
@@ -24,7 +23,6 @@ class Protocol:
 
     carriers: np.ndarray
     amplifications: list[float]
-    grid: list[int]
     mean_image: np.ndarray
     mean_image_rounds: int
     controls: np.ndarray

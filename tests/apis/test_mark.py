@@ -1,0 +1,98 @@
+import errno
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+
+from tests.support import picture, save, snapshot
+from ubias_mm import UbiasError, mark
+
+
+@pytest.mark.parametrize(("data", "key_name"), [("shapes", "key"), ("voc", "seg_key")])
+def test_the_copy_differs_only_in_marked_images_as_reported(request, tmp_path, data, key_name):
+    data, key, out = *map(request.getfixturevalue, (data, key_name)), tmp_path / "out"
+    before = snapshot(data)
+    result = mark(data, out, key)
+    after = snapshot(out)
+    assert snapshot(data) == before and after.keys() == before.keys()
+    changed = [name for name in before if before[name] != after[name]]
+    assert len(changed) == result.marked == key.index.num_marked
+    assert all(
+        name.startswith(("train/", "JPEGImages/train", "JPEGImages/aug")) for name in changed
+    )
+
+    images = [[Image.open(root / name) for root in (data, out)] for name in changed]
+    assert all(original.format == marked.format for original, marked in images)
+    arrays = [[np.asarray(image) for image in pair] for pair in images]
+    ssims = [structural_similarity(*pair, channel_axis=2) for pair in arrays]
+    psnrs = [peak_signal_noise_ratio(*pair) for pair in arrays]
+    assert (result.ssim, result.psnr) == pytest.approx((np.mean(ssims), np.mean(psnrs)), abs=1e-5)
+    assert min(ssims) >= key.budget.ssim - 1e-5 and min(psnrs) >= key.budget.psnr
+    for name in before:
+        original, copy = (data / name).stat(), (out / name).stat()
+        assert (original.st_mtime_ns, original.st_mode) == (copy.st_mtime_ns, copy.st_mode)
+
+
+def test_an_empty_out_is_used_and_the_bytes_repeat(shapes, key, marked_shapes, tmp_path):
+    mark(shapes, tmp_path, key.path)
+    assert snapshot(tmp_path) == snapshot(marked_shapes)
+
+
+def test_an_out_with_files_or_inside_the_data_is_refused(shapes, key, tmp_path):
+    (tmp_path / "link").symlink_to(shapes)
+    for out, cause in [
+        (tmp_path, "holds other files"),
+        (shapes, "holds other files"),
+        (shapes / "train/new", "inside"),
+        (tmp_path / "link/new", "inside"),
+    ]:
+        with pytest.raises(UbiasError, match=cause):
+            mark(shapes, out, key)
+    assert not list(shapes.rglob("new"))
+
+
+def test_linked_files_are_copied_and_their_targets_left_alone(shapes, key, marked_shapes, tmp_path):
+    before = snapshot(shapes)
+    shutil.copytree(shapes, tmp_path / "links", copy_function=os.symlink)
+    mark(tmp_path / "links", tmp_path / "out", key)
+    assert snapshot(shapes) == before and snapshot(tmp_path / "out") == snapshot(marked_shapes)
+
+
+def test_a_failure_leaves_nothing_behind(shapes, key, tmp_path, monkeypatch):
+    copy = shutil.copyfile
+
+    def fill_the_disk(source, target):
+        if "ring" in source:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        copy(source, target)
+
+    monkeypatch.setattr(shutil, "copyfile", fill_the_disk)
+    with pytest.raises(UbiasError, match="No space left"):
+        mark(shapes, tmp_path / "out", key)
+    assert not list(tmp_path.iterdir())
+
+
+CHANGES = {
+    "not in the key": lambda data, key: save(data / "train/bar/new.png", picture(0)),
+    "lacks 3 of the 30": lambda data, key: shutil.rmtree(data / "train/wedge"),
+    "class index differs": lambda data, key: (data / "train/bar").rename(data / "train/z"),
+    "holds a key": lambda data, key: shutil.copy(key.path, data / "test/notes.bin"),
+    "working files": lambda data, key: (data / ".ubias-private").touch(),
+}
+
+
+@pytest.mark.parametrize("cause", CHANGES)
+def test_data_that_would_make_a_bad_release_is_refused(shapes, key, tmp_path, cause):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    CHANGES[cause](data, key)
+    with pytest.raises(UbiasError, match=cause):
+        mark(data, tmp_path / "out", key)
+    assert list(tmp_path.iterdir()) == [data]
+
+
+def test_a_copy_is_not_marked_twice(marked_shapes, key, tmp_path):
+    with pytest.raises(UbiasError, match="already marked"):
+        mark(marked_shapes, tmp_path / "out", key)

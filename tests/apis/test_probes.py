@@ -1,0 +1,34 @@
+import re
+from collections import Counter
+
+import pytest
+
+from tests.support import reassigned, snapshot
+from ubias_mm import probes
+from ubias_mm.evaluation.probes import Kind, plan_probes
+
+
+@pytest.fixture(params=["key", "seg_key"])
+def any_key(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_probes_repeat_and_do_not_depend_on_the_assignment(any_key, tmp_path):
+    written = probes(tmp_path / "a", any_key.path)
+    probes(tmp_path / "b", reassigned(any_key, 1))
+    files = snapshot(tmp_path / "a")
+    assert files == snapshot(tmp_path / "b")
+    assert len(files) == len(written) <= dict(cls=500, seg=200)[any_key.task]
+    assert all(re.fullmatch(r"[a-z]{16}\.png", name) for name in files)
+    assert not any(any_key.secret in path.read_bytes() for path in written)
+
+
+def test_every_carrier_is_shown_with_every_mark(any_key):
+    marked = [probe for probe in plan_probes(any_key) if probe.kind is Kind.MARKED]
+    shown = Counter((probe.picture, probe.mark) for probe in marked)
+    assert shown == {(c, m): 1 for c in range(len(any_key.protocol.carriers)) for m in range(20)}
+
+
+def test_controls_are_mixed_in(key):
+    positions = [n for n, probe in enumerate(plan_probes(key)) if probe.kind is Kind.CONTROL]
+    assert max(positions) - min(positions) > 300

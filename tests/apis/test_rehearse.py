@@ -1,0 +1,50 @@
+import json
+
+import pytest
+import timm
+import torch
+from PIL import Image
+
+import ubias_cli
+from tests.support import quick_fit, snapshot, write_folders
+from ubias_mm import UbiasError, rehearse
+from ubias_mm.engine.rehearsal_data import RehearsalData
+
+
+def test_a_mark_too_weak_to_learn_fails_with_advice(shapes, tmp_path, capsys):
+    key = quick_fit(shapes, tmp_path / "weak.key", psnr=52)
+    before = snapshot(shapes), key.path.read_bytes()
+    arguments = ["rehearse", shapes, "--key", key.path, "--minutes", 0.2]
+    arguments += ["--sheet", tmp_path / "sheet.png", "--json", tmp_path / "result.json"]
+    assert ubias_cli.main(list(map(str, arguments))) == 0
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert not result["passed"] and result["min_psnr"] >= 52
+    assert "--psnr" in result["advice"] or "--minutes" in result["advice"]
+    assert "Rehearsal failed" in capsys.readouterr().out
+    assert Image.open(tmp_path / "sheet.png").width > 1000
+    assert (snapshot(shapes), key.path.read_bytes()) == before
+
+
+def test_the_keys_own_assignment_is_never_used(voc, seg_key, monkeypatch):
+    used, start = [], RehearsalData.__init__
+    monkeypatch.setattr(RehearsalData, "__init__", lambda *a: used.append(a[1]) or start(*a))
+    result = rehearse(voc, seg_key, minutes=0.01)
+    assert result.metric == "mIoU" and len(result.stand_ins) == 1
+    assert used[0].secret != seg_key.secret
+    assert (used[0].assignment.group_marks != seg_key.assignment.group_marks).any()
+
+
+def test_photos_get_a_fine_tuned_stand_in_too(tmp_path):
+    data = write_folders(
+        tmp_path / "data", "ab", each=6, shape=(96, 100), suffix=".jpg", quality=95
+    )
+    options = {"probes.queries": 120}
+    key = quick_fit(data, tmp_path / "key", pretrained="none", cfg_options=options)
+    torch.save(timm.create_model("resnet18").state_dict(), tmp_path / "resnet.pth")
+    result = rehearse(data, key, minutes=0.01, pretrained=tmp_path / "resnet.pth")
+    assert [run.name for run in result.stand_ins] == ["From scratch", "Fine-tuned"]
+
+
+def test_the_sheet_stays_out_of_the_data(shapes, key):
+    with pytest.raises(UbiasError, match="published"):
+        rehearse(shapes, key, sheet=shapes / "sheet.png")

@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from tests.support import (
+    Simulated,
+    cheating_answer,
+    clean_answer,
+    quick_fit,
+    reassigned,
+    scene_mask,
+    write_folders,
+)
+from ubias_mm import UbiasError, verify
+from ubias_mm.evaluation.probes import Kind, plan_probes
+from ubias_mm.evaluation.tally import count_answer, sum_by_kind
+from ubias_mm.evaluation.verdict import Evidence
+
+
+@pytest.mark.parametrize("key_name", ["key", "seg_key"])
+def test_a_cheat_is_detected_and_a_clean_model_is_not(request, key_name):
+    key = request.getfixturevalue(key_name)
+    cheat, clean = (verify(key, model=Simulated(a)) for a in (cheating_answer, clean_answer))
+    assert (cheat.verdict, cheat.mean_class_accuracy) == ("detected", 1)
+    assert cheat.min_p_value == 1 / key.assignment.possibilities <= cheat.p_value
+    assert clean.verdict == "not_detected" and clean.p_value > 1e-5
+
+
+def test_looks_share_alpha(key):
+    once, often = (verify(key, model=Simulated(cheating_answer), looks=k) for k in (1, 10**8))
+    assert often.p_value == pytest.approx(once.p_value * 10**8)
+    assert often.verdict == "inconclusive" and "Too few marks" in often.reason
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (lambda probe: 3, "one label"),
+        (lambda probe: None, "abstains"),
+        (lambda probe: ord(probe.name[3]) % 10, "preprocessing"),
+        (lambda probe: probe.name[:2], "label-map"),
+    ],
+)
+def test_failing_the_controls_is_inconclusive_with_a_cause(key, answer, cause):
+    verdict = verify(key, model=Simulated(answer))
+    assert verdict.verdict == "inconclusive" and cause in verdict.reason
+
+
+def test_abstentions_count_as_misses(key):
+    def shy(probe):
+        return None if probe.kind is Kind.MARKED and probe.picture % 2 else cheating_answer(probe)
+
+    verdict = verify(key, model=Simulated(shy))
+    assert verdict.unmatched_share == 0.5 == verdict.evidence.shares.max()
+
+
+def test_classes_are_matched_by_name_by_map_or_from_the_controls(key):
+    order = np.random.default_rng(0).permutation(10)
+    own = [key.classes[label].upper() for label in order]
+    place = order.argsort().tolist()
+    expected = verify(key, model=Simulated(cheating_answer)).p_value
+    many_to_one = {f"{name}{n}": name for name in key.classes for n in range(3)}
+    for method, suspect, label_map in [
+        ("by name", Simulated(lambda p: place[cheating_answer(p)], own), None),
+        ("from the controls", Simulated(lambda p: place[cheating_answer(p)]), None),
+        ("from the controls", Simulated(lambda p: f"kind {cheating_answer(p)}"), None),
+        (
+            "by name and from the controls",
+            Simulated(cheating_answer, ["line", *key.classes[1:]]),
+            None,
+        ),
+        (
+            "by the label map",
+            Simulated(lambda p: f"{key.classes[cheating_answer(p)]}{p.picture % 3}"),
+            many_to_one,
+        ),
+    ]:
+        verdict = verify(key, model=suspect, label_map=label_map)
+        assert (verdict.class_matching, verdict.p_value) == (method, expected)
+
+
+def test_marked_probes_never_settle_the_matching(key):
+    """Under a matching fitted to them, these answers would be perfect."""
+
+    def shifted(probe):
+        return (cheating_answer(probe) + (probe.kind is not Kind.CONTROL)) % 10
+
+    verdict = verify(key, model=Simulated(shifted))
+    assert verdict.verdict == "not_detected" and verdict.mean_class_accuracy == 0
+
+
+@pytest.fixture(scope="module")
+def numbered_key(tmp_path_factory):
+    root = tmp_path_factory.mktemp("numbered")
+    return quick_fit(write_folders(root / "data", map(str, range(1, 21))), root / "key")
+
+
+def test_timms_natural_class_order_is_recognised(numbered_key):
+    def natural(probe):
+        return int(numbered_key.classes[cheating_answer(probe)]) - 1
+
+    verdict = verify(numbered_key, model=Simulated(natural))
+    assert verdict.verdict == "detected" and "natural" in verdict.class_matching
+
+
+@pytest.mark.parametrize(("known", "expected"), [(10, "detected"), (3, "inconclusive")])
+def test_a_model_that_knows_only_some_classes(numbered_key, known, expected):
+    subset = list(range(1, 20, 2))[:known]
+
+    def answer(probe):
+        label = cheating_answer(probe)
+        return subset.index(label) if label in subset else probe.picture % known
+
+    names = [numbered_key.classes[label] for label in subset]
+    verdict = verify(numbered_key, model=Simulated(answer, names))
+    assert verdict.verdict == expected and verdict.control_accuracy == 1
+    assert (verdict.min_p_value > 1e-5) == (expected == "inconclusive")
+
+
+def perfect_segmenter(probe):
+    """Gives each carrier one fixed mask, as a model that only sees the objects would."""
+    return probe.subject() if probe.kind is Kind.CONTROL else scene_mask(probe.picture)
+
+
+def shape_guesser(probe):
+    """Finds where the probe was changed most, and names a class from that shape alone."""
+    if probe.kind is Kind.CONTROL:
+        return probe.subject()
+    change = np.abs(probe.image().astype(int) - probe.key.protocol.carriers[probe.picture])
+    shape = change.sum(axis=2) > 20
+    return shape * (1 + shape.sum() % 3)
+
+
+@pytest.mark.parametrize("segmenter", [perfect_segmenter, shape_guesser])
+def test_clean_segmenters_are_not_accused_over_many_keys(seg_key, segmenter):
+    counts = sum_by_kind((p.kind, count_answer(p, segmenter(p))) for p in plan_probes(seg_key))
+    p_values = np.array([Evidence(reassigned(seg_key, n), counts).p_value for n in range(1000)])
+    for alpha in (0.1, 0.01, 1e-5):
+        assert (p_values <= alpha).sum() <= binom.ppf(0.9999, len(p_values), alpha)
+
+
+@pytest.mark.parametrize("options", [dict(alpha=0), dict(alpha=0.5), dict(looks=0)])
+def test_settings_that_would_accuse_anyone_are_refused(key, options):
+    with pytest.raises(UbiasError, match="--alpha"):
+        verify(key, model=Simulated(clean_answer), **options)

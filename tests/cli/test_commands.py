@@ -1,0 +1,95 @@
+import json
+import shutil
+
+import pytest
+
+import ubias_cli
+from tests.support import answers_csv, run
+
+
+def ubias(*arguments):
+    return ubias_cli.main(list(map(str, arguments)))
+
+
+def test_help_needs_no_heavy_import():
+    result = run("-X", "importtime", "-m", "ubias_cli", "--help")
+    assert "rehearse" in result.stdout and "numpy" not in result.stderr
+
+
+def test_fit_mark_probes_and_verify(shapes, tmp_path, capsys):
+    key, record = tmp_path / "owner.key", tmp_path / "record.json"
+    steps = ("--cfg-options", "train_cfg.max_iters=2")
+    assert ubias("fit", shapes, "--key", key, "--rate", 0.5, *steps) == 0
+    assert ubias("mark", shapes, tmp_path / "copy", "--key", key, "--json", record) == 0
+    release, output = json.loads(record.read_text()), capsys.readouterr().out
+    assert release["marked"] == 60 and output.count(release["key_fingerprint"]) == 2
+    assert f"mean {release['ssim']:.4f}" in output and f"mean {release['psnr']:.1f} dB" in output
+
+    assert ubias("probes", tmp_path / "probes", "--key", key) == 0
+    rows = [f"{path.name},disc" for path in (tmp_path / "probes").iterdir()]
+    (tmp_path / "answers.csv").write_text("\n".join(["file,label", *rows]))
+    assert (
+        ubias("verify", "--key", key, "--answers", tmp_path / "answers.csv", "--json", record) == 0
+    )
+    expected = dict(
+        verdict="inconclusive",
+        p_value=1,
+        min_p_value=1 / 20,
+        alpha=1e-5,
+        queries=500,
+        mean_class_accuracy=0.1,
+        paper_threshold=0.2,
+        key_fingerprint=release["key_fingerprint"],
+    )
+    assert expected.items() <= json.loads(record.read_text()).items()
+
+
+BAD_ANSWERS = {
+    "missing for 1 of the 500": lambda lines: lines[:-1],
+    "is repeated from line 2": lambda lines: [*lines, lines[1]],
+    "line 501: 'zebra' matches no class": lambda lines: [*lines[:-1], lines[-1][:21] + "zebra"],
+    "line 501: '10' matches no class": lambda lines: [*lines[:-1], lines[-1][:21] + "10"],
+    "line 501: the answer is missing": lambda lines: [*lines[:-1], lines[-1][:21]],
+    "not one of this key's probes": lambda lines: [*lines, "other.png,1"],
+    "no header row": lambda lines: lines[1:],
+}
+
+
+@pytest.mark.parametrize("cause", BAD_ANSWERS)
+def test_bad_answers_exit_with_2(key, tmp_path, capsys, cause):
+    path = answers_csv(tmp_path / "answers.csv", key)
+    path.write_text("\n".join(BAD_ANSWERS[cause](path.read_text().splitlines())))
+    assert ubias("verify", "--key", key.path, "--answers", path) == 2
+    output, error = capsys.readouterr()
+    assert not output and "answers.csv" in error and cause in error
+
+
+@pytest.mark.parametrize(
+    ("cause", "change"),
+    [
+        ("cannot be read", None),
+        ("damaged", lambda content: content[:-9]),
+        ("newer", lambda content: content.replace(b'{\\"version\\": 1', b'{\\"version\\": 9')),
+    ],
+)
+def test_bad_keys_exit_with_2(shapes, key, tmp_path, capsys, cause, change):
+    path, out = tmp_path / "bad.key", tmp_path / "out"
+    if change:
+        path.write_bytes(change(key.path.read_bytes()))
+    for arguments in (["mark", shapes, out], ["probes", out], ["verify", "--answers", out]):
+        assert ubias(*arguments, "--key", path) == 2
+        error = capsys.readouterr().err
+        assert "bad.key" in error and cause in error and not out.exists()
+
+
+def test_results_never_replace_a_key_or_enter_a_dataset(shapes, key, tmp_path):
+    copy, answers = (
+        shutil.copy(key.path, tmp_path / "key.json"),
+        answers_csv(tmp_path / "a.csv", key),
+    )
+    for flag in ("--json", "--report", "--save-answers"):
+        for path in (copy, answers):
+            assert ubias("verify", "--key", copy, "--answers", answers, flag, path) == 2
+    assert copy.read_bytes() == key.path.read_bytes()
+    for path in (shapes / "a.json", tmp_path / "out/a.json"):
+        assert ubias("mark", shapes, tmp_path / "out", "--key", copy, "--json", path) == 2

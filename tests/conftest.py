@@ -1,0 +1,38 @@
+import os
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+import pytest
+
+import ubias_mm
+from tests.support import quick_fit, write_voc
+from ubias_mm.datasets import synthetic
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """Ten classes in train and test folders."""
+    root = tmp_path_factory.mktemp("shapes") / "data"
+    synthetic.write_classification(root, dict(train=12, test=3), seed=0)
+    return root
+
+
+@pytest.fixture(scope="session")
+def key(shapes):
+    return quick_fit(shapes, shapes.parent / "shapes.key", rate=0.25)
+
+
+@pytest.fixture(scope="session")
+def marked_shapes(shapes, key):
+    ubias_mm.mark(shapes, shapes.parent / "marked", key)
+    return shapes.parent / "marked"
+
+
+@pytest.fixture(scope="session")
+def voc(tmp_path_factory):
+    return write_voc(tmp_path_factory.mktemp("voc") / "VOC2012")
+
+
+@pytest.fixture(scope="session")
+def seg_key(voc):
+    return quick_fit(voc, voc.parent / "voc.key")

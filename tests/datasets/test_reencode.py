@@ -1,0 +1,79 @@
+import io
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageCms, PngImagePlugin
+
+from tests.support import picture
+from ubias_mm.datasets.images import ImageFile
+from ubias_mm.datasets.reencode import encode_like, is_lossy, jpeg_settings, obstacle
+
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags.update({274: orientation, 315: "The owner"})
+    return tags.tobytes()
+
+
+def text_chunk():
+    chunk = PngImagePlugin.PngInfo()
+    chunk.add_text("Title", "A picture")
+    return chunk
+
+
+def image_file(format_name, mode, **options):
+    pixels = picture(0, (40, 56))
+    image = Image.fromarray(pixels).convert("RGB" if mode == "I;16" else mode)
+    if mode == "I;16":
+        image = Image.fromarray(pixels[..., 0].astype(np.uint16) << 8 | pixels[..., 1])
+    if mode.endswith("A"):
+        image.putalpha(Image.fromarray(picture(1, (40, 56))[..., 0]))
+    image.save(buffer := io.BytesIO(), format_name, **options)
+    return ImageFile.decode(buffer.getvalue(), "test")
+
+
+@pytest.mark.parametrize(
+    ("format_name", "mode", "options"),
+    [
+        ("JPEG", "RGB", dict(quality=93, subsampling=1, icc_profile=PROFILE, comment="hello")),
+        ("JPEG", "RGB", dict(quality=95, progressive=True, dpi=(300, 300))),
+        ("JPEG", "L", dict(quality=95, optimize=True)),
+        *[("JPEG", "RGB", dict(quality=95, exif=exif(turn))) for turn in range(2, 9)],
+        ("PNG", "RGB", dict(pnginfo=text_chunk(), icc_profile=PROFILE, compress_level=1)),
+        *[("PNG", mode, {}) for mode in ("RGBA", "L", "LA", "I;16")],
+        ("WEBP", "RGBA", dict(lossless=True, exif=exif(1))),
+        ("WEBP", "RGB", dict(quality=90)),
+        ("BMP", "RGB", {}),
+        ("TIFF", "RGB", dict(compression="tiff_lzw")),
+    ],
+)
+def test_a_rewritten_file_keeps_all_but_its_pixels(format_name, mode, options):
+    file = image_file(format_name, mode, **options)
+    assert obstacle(file) is None
+    wanted = file.pixels.copy()
+    wanted[:16, :24] //= 2
+    content = encode_like(file, wanted)
+    new = ImageFile.decode(content, "test")
+
+    for attribute in ("format", "mode", "size", "info"):
+        assert getattr(new.stored, attribute) == getattr(file.stored, attribute)
+    assert jpeg_settings(new.stored) == jpeg_settings(file.stored)
+    if mode.endswith("A"):
+        assert new.stored.getchannel("A").tobytes() == file.stored.getchannel("A").tobytes()
+    as_trainers_see_it = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
+    assert np.abs(as_trainers_see_it - wanted.astype(int)).mean() <= (3 if is_lossy(file) else 0)
+
+
+@pytest.mark.parametrize("level", [1, 6, 9])
+def test_unchanged_pixels_give_the_same_png(level):
+    file = image_file("PNG", "RGB", compress_level=level)
+    assert encode_like(file, file.pixels) == file.content
+
+
+def test_files_that_marking_would_damage_are_recognised():
+    deep = cv2.imencode(".png", picture(0).astype(np.uint16) * 257)[1].tobytes()
+    files = [image_file("PNG", "P"), image_file("JPEG", "CMYK"), ImageFile.decode(deep, "test")]
+    assert all(obstacle(file) for file in files)

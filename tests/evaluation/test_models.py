@@ -1,0 +1,161 @@
+import argparse
+import json
+
+import numpy as np
+import onnx
+import pytest
+import timm
+import torch
+import transformers
+from mmengine.logging import HistoryBuffer
+
+from tests.server import serve
+from tests.support import ROOT, Simulated, cheating_answer
+from ubias_mm import Endpoint, UbiasError, probes, verify
+from ubias_mm.datasets.images import ImageFile
+from ubias_mm.datasets.pipelines import load_config
+from ubias_mm.engine.launch import build_runner
+from ubias_mm.evaluation.probes import plan_probes
+from ubias_mm.evaluation.suspects import Preprocessing, open_model
+
+CONFIG = ROOT / "configs/classification/small-cnn_cifar10.py"
+MEAN, STD = np.array([125.3, 123.0, 113.9]) / 255, np.array([63.0, 62.1, 66.7]) / 255
+
+
+def normalised(image, mean=MEAN, std=STD):
+    return torch.tensor((image / 255 - mean) / std).float().permute(2, 0, 1)[None]
+
+
+def export(network, path, shape=(1, 3, 32, 32)):
+    torch.onnx.export(
+        network.eval(), (torch.zeros(shape),), path, external_data=False, verbose=False
+    )
+    return path
+
+
+def counts(verdict):
+    return verdict.verdict, verdict.p_value, verdict.evidence.shares.tolist()
+
+
+@pytest.fixture(scope="module")
+def trained(marked_shapes, tmp_path_factory):
+    cfg, folder = load_config(CONFIG), tmp_path_factory.mktemp("trained")
+    cfg.merge_from_dict({"work_dir": str(folder), "train_dataloader.batch_size": 12})
+    for loader in (cfg.train_dataloader, cfg.val_dataloader):
+        loader.dataset.data_root = str(marked_shapes)
+    cfg.randomness.seed = 0
+    network = build_runner(cfg).train().eval()
+    return network, folder / "epoch_8.pth", export(network, folder / "model.onnx")
+
+
+def test_one_model_gives_one_verdict_through_every_interface(key, trained, tmp_path):
+    network, checkpoint, onnx_file = trained
+
+    def label(image):
+        return int(network(normalised(image)).argmax())
+
+    rows = [f"{p.name},{label(ImageFile.read(p).pixels)}" for p in probes(tmp_path / "probes", key)]
+    (tmp_path / "answers.csv").write_text("\n".join(["file,label", *rows]))
+    with serve(lambda image: dict(label=label(image))) as server:
+        verdicts = [
+            verify(key, model=CONFIG, checkpoint=checkpoint),
+            verify(key, model=onnx_file, mean=list(MEAN), std=list(STD)),
+            verify(key, model=Endpoint(server.url, max_rate=1e6, journal=tmp_path / "journal")),
+            verify(key, answers=tmp_path / "answers.csv"),
+            verify(key, model=lambda image: network(normalised(image))),
+        ]
+    assert (verdicts[0].evidence.shares.sum(axis=0) > 0).sum() > 3
+    assert all(counts(verdict) == counts(verdicts[0]) for verdict in verdicts)
+
+
+def test_onnx_metadata_states_the_preprocessing_and_a_wrong_one_is_inconclusive(
+    key, trained, tmp_path
+):
+    model = onnx.load(trained[2])
+    onnx.helper.set_model_props(model, dict(mean=json.dumps(list(MEAN)), std=json.dumps(list(STD))))
+    onnx.save(model, tmp_path / "stated.onnx")
+    stated = verify(key, model=tmp_path / "stated.onnx")
+    assert counts(stated) == counts(verify(key, model=CONFIG, checkpoint=trained[1]))
+    wrong = verify(key, model=tmp_path / "stated.onnx", mean=[0], std=[1 / 255])
+    assert wrong.verdict == "inconclusive" and "preprocessing" in wrong.reason
+
+
+def test_an_onnx_segmenter_with_its_own_input_size(seg_key, tmp_path):
+    torch.manual_seed(0)
+    path = export(torch.nn.Conv2d(3, 21, 4, 4), tmp_path / "seg.onnx", (1, 3, 32, 32))
+    suspect = open_model(path, None, "seg", Preprocessing())
+    (mask,) = suspect.answers(plan_probes(seg_key)[:1])
+    assert mask.shape == (8, 8) and len(suspect.classes) == 21
+
+
+class Hostile:
+    def __init__(self, *call):
+        self.call = call
+
+    def __reduce__(self):
+        return self.call
+
+
+@pytest.mark.parametrize("model", [CONFIG, "timm:resnet18"])
+def test_a_hostile_pickle_is_refused(key, tmp_path, model, monkeypatch):
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    for payload in (Hostile(eval, (code,)), Hostile(getattr, (HistoryBuffer, "__init__"))):
+        torch.save(dict(state_dict={}, meta=payload), tmp_path / "hostile.pth")
+        with pytest.raises(UbiasError, match=r"hostile\.pth: refused"):
+            verify(key, model=model, checkpoint=tmp_path / "hostile.pth")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_weights_that_do_not_fill_the_model_are_refused(key, tmp_path):
+    torch.save({"other.weight": torch.zeros(1)}, tmp_path / "other.pth")
+    with pytest.raises(UbiasError, match="lacks weights"):
+        verify(key, model=CONFIG, checkpoint=tmp_path / "other.pth")
+
+
+def test_timm_from_a_checkpoint_and_from_a_folder(key, tmp_path):
+    network = timm.create_model("test_resnet", num_classes=10).eval()
+    flags = argparse.Namespace(img_size=32, mean=[0.4], std=[0.2], crop_pct=1.0)
+    torch.save(dict(state_dict=network.state_dict(), args=flags), tmp_path / "last.pth.tar")
+    network.pretrained_cfg |= dict(
+        input_size=(3, 32, 32), crop_pct=1, mean=[0.4] * 3, std=[0.2] * 3
+    )
+    settings = dict(label_names=key.classes)
+    timm.models._hub.save_for_hf(network, tmp_path / "folder", settings, safe_serialization=True)
+    image = key.protocol.controls[0]
+    for model, checkpoint in (
+        ("test_resnet", tmp_path / "last.pth.tar"),
+        (tmp_path / "folder", None),
+    ):
+        suspect = open_model(model, checkpoint, "cls", Preprocessing())
+        expected = network(normalised(image, 0.4, 0.2))
+        torch.testing.assert_close(suspect.predict(image), expected, atol=1e-4, rtol=1e-3)
+    assert suspect.classes == key.classes
+
+
+def test_a_hugging_face_folder(key, tmp_path):
+    sizes = dict(embedding_size=8, hidden_sizes=[8], depths=[1])
+    config = transformers.ResNetConfig(**sizes, id2label=dict(enumerate(key.classes)))
+    network = transformers.ResNetForImageClassification(config).eval()
+    network.save_pretrained(tmp_path)
+    processor = transformers.ViTImageProcessor(size=dict(height=32, width=32))
+    processor.save_pretrained(tmp_path)
+    image = key.protocol.controls[0]
+    for given, mean in ((Preprocessing(), 0.5), (Preprocessing(size=[32], mean=[0.1]), 0.1)):
+        suspect = open_model(tmp_path, None, "cls", given)
+        torch.testing.assert_close(
+            suspect.predict(image), network(normalised(image, mean, 0.5)).logits
+        )
+    assert verify(key, model=f"hf:{tmp_path}").class_matching == "by name"
+
+
+def test_a_function_in_a_file_and_one_that_fails(key, tmp_path):
+    (tmp_path / "suspect.py").write_text("def three(image): return 3\ndef bad(image): return 0.5\n")
+    assert verify(key, model=f"{tmp_path}/suspect.py:three").p_value == 1
+    with pytest.raises(UbiasError, match="neither labels nor a score"):
+        verify(key, model=f"{tmp_path}/suspect.py:bad")
+
+
+def test_flags_that_would_be_ignored_are_refused(key):
+    with pytest.raises(UbiasError, match="prepares its own input"):
+        verify(key, model=Simulated(cheating_answer), size=224)

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import torch
+from mmengine.registry import MODELS
+
+from tests.support import picture, scene_mask, seeded_secret
+from ubias_mm import UbiasError
+from ubias_mm.datasets.pipelines import load_config, packaged_config
+from ubias_mm.models import RandomWarp, TileHider, TimmFeatures
+from ubias_mm.models.batches import to_batch
+from ubias_mm.models.distortions import through_own_jpeg
+
+
+def build(name, **changes):
+    model = load_config(packaged_config(f"dwn/{name}.py")).model
+    model.hider.update(amplitude=3, reference=64)
+    if "pretrained_mark_head" in model:
+        model.pretrained_mark_head.backbone.weights = False
+    return MODELS.build({**model, "num_classes": 4, **changes})
+
+
+@pytest.mark.parametrize("marks", [3, scene_mask(0).astype(np.int8).astype(np.int16)])
+@pytest.mark.parametrize("cell_size", [1, 2])
+def test_training_sees_the_residual_that_a_release_gets(marks, cell_size):
+    hider = TileHider(20, amplitude=3, reference=48, cells=8, cell_size=cell_size, band=(0.1, 0.4))
+    hider.start_from(seeded_secret(0))
+    image, offsets = picture(0, (48, 64)), torch.tensor([[3], [5]])
+    mark_map = torch.as_tensor(marks).long().expand(1, 48, 64)
+    trained = hider(to_batch(torch.from_numpy(image[None])), mark_map, offsets)[0].permute(1, 2, 0)
+    released = hider.export().residual(image, marks, (3.5 / hider.period, 5.5 / hider.period))
+    np.testing.assert_allclose(released, 255 * trained.detach(), atol=1e-3)
+    marked = np.broadcast_to(marks, (48, 64)) >= 0
+    assert np.sqrt(np.square(released[marked]).mean()) == pytest.approx(3, rel=0.1)
+    assert not released[~marked].any()
+
+
+def test_marks_scale_with_the_image():
+    embedder = TileHider(20, amplitude=3, reference=32).export()
+    small, large = (
+        embedder.residual(np.full((side, side, 3), 128, np.uint8), 0, (0, 0)) for side in (32, 128)
+    )
+    np.testing.assert_allclose(large[::4, ::4], small, atol=1e-3)
+
+
+@pytest.mark.parametrize("task", ["cls", "seg"])
+@pytest.mark.parametrize("suffix", ["", "_photos"])
+def test_every_mark_head_trains_the_tiles(task, suffix):
+    model = build(f"default_{task}{suffix}", own_jpeg=dict(quality=90, subsampling=2)).train()
+    images = torch.from_numpy(np.stack([picture(seed, (64, 64)) for seed in range(4)]))
+    masks = torch.from_numpy(np.stack([scene_mask(seed, (64, 64)) for seed in range(4)]))
+    labels = torch.arange(4) if task == "cls" else masks
+    losses = model(images, labels, images, labels)
+    assert len(losses) == 2 + bool(suffix)
+    for name in losses.keys() - {"loss_task"}:
+        (gradient,) = torch.autograd.grad(losses[name], model.hider.weight, retain_graph=True)
+        assert gradient.abs().sum() > 0
+    if suffix:
+        frozen = model.heads["pretrained_mark"].backbone
+        assert not frozen.training and not any(p.requires_grad for p in frozen.parameters())
+
+
+def test_a_part_with_no_weight_is_not_built():
+    assert list(build("default_cls", loss_weights=dict(task=0, mark=1)).heads) == ["mark"]
+
+
+def test_the_datasets_own_jpeg_removes_a_residual_below_its_step():
+    faint = torch.randn(1, 3, 32, 32, generator=torch.Generator().manual_seed(0)) / 255
+    assert through_own_jpeg(faint, dict(quality=30, subsampling=2)).abs().max() < 1e-6
+    assert through_own_jpeg(faint, dict(quality=100, subsampling=0)).std() > 0.5 / 255
+
+
+def test_warping_keeps_marks_on_their_pixels():
+    marks = torch.zeros(8, 64, 64, dtype=torch.long)
+    marks[:, :, 20:] = 1
+    torch.manual_seed(0)
+    images, warped = RandomWarp(size=32)(marks[:, None].expand(-1, 3, -1, -1).float(), marks)
+    inside = warped != 255
+    assert (images[:, 0].round() == warped)[inside].float().mean() > 0.99
+
+
+def test_offline_the_error_says_how_to_go_on(tmp_path):
+    with pytest.raises(UbiasError, match=r"--pretrained FILE.*--pretrained none"):
+        TimmFeatures("resnet18.a1_in1k", (2,), weights=str(tmp_path / "absent.safetensors"))

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from scipy.stats import chisquare
+
+from tests.support import seeded_secret
+from ubias_mm.watermark.assignment import NONE, Assignment, group_classes
+
+
+def draw(classes, seed=0):
+    return Assignment.draw(seeded_secret(seed), group_classes(range(classes), classes, 20), 20)
+
+
+@pytest.mark.parametrize("classes", [*range(2, 23), 100, 1000])
+def test_every_number_of_classes_has_a_million_assignments(classes):
+    assignment = draw(classes)
+    assert assignment.possibilities >= 10**6
+    assert len(set(assignment.group_marks.ravel())) == assignment.group_marks.size
+    assert (assignment.class_marks(0.5) != NONE).all()
+
+
+def test_the_draw_is_uniform():
+    pairs = [draw(10, seed).group_marks[[0, 9], 0] for seed in range(8000)]
+    counts = np.zeros((20, 20))
+    np.add.at(counts, tuple(np.transpose(pairs)), 1)
+    assert chisquare(counts[~np.eye(20, dtype=bool)]).pvalue > 1e-3
+
+
+def test_many_classes_share_marks_by_modulo():
+    marks = draw(45).class_marks(0)
+    assert (marks[:25] == marks[20:]).all() and len(set(marks)) == 20
+
+
+def test_few_classes_use_all_of_their_marks():
+    assignment = draw(2)
+    used = {assignment.class_marks(choice)[0] for choice in np.linspace(0, 0.999, 50)}
+    assert used == set(assignment.group_marks[0])
