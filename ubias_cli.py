@@ -47,7 +47,7 @@ def _add_mark(parser: argparse.ArgumentParser) -> None:
 def _add_rehearse(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="the dataset that the key was fitted on")
     parser.add_argument("--key", required=True)
-    parser.add_argument("--minutes", type=float, help="the time budget (default: 15)")
+    parser.add_argument("--minutes", type=float, help="the time budget (default: 10)")
     parser.add_argument(
         "--sheet",
         metavar="FILE.png",
@@ -126,7 +126,7 @@ def _add_demo(parser: argparse.ArgumentParser) -> None:
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="ubias",
-        description="Hide class-wise marks in an image dataset, and prove that a model trained on it.",
+        description="Hide marks in an image dataset, and prove that a model trained on it.",
     )
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
     for name, add_arguments, summary in (

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 import timm
@@ -9,6 +10,12 @@ import ubias_cli
 from tests.support import quick_fit, snapshot, write_folders
 from ubias_mm import UbiasError, rehearse
 from ubias_mm.engine.rehearsal_data import RehearsalData
+
+
+@pytest.fixture(autouse=True)
+def few_steps(monkeypatch):
+    monkeypatch.setattr("ubias_mm.engine.stand_in._TIMED_STEPS", 3)
+    monkeypatch.setattr(sys.modules[rehearse.__module__], "LEAST_STEPS", 3)
 
 
 def test_a_mark_too_weak_to_learn_fails_with_advice(shapes, tmp_path, capsys):
@@ -38,7 +45,7 @@ def test_photos_get_a_fine_tuned_stand_in_too(tmp_path):
     data = write_folders(
         tmp_path / "data", "ab", each=6, shape=(96, 100), suffix=".jpg", quality=95
     )
-    options = {"probes.queries": 120}
+    options = {"probes.queries": 30, "probes.mean_image_rounds": 0}
     key = quick_fit(data, tmp_path / "key", pretrained="none", cfg_options=options)
     torch.save(timm.create_model("resnet18").state_dict(), tmp_path / "resnet.pth")
     result = rehearse(data, key, minutes=0.01, pretrained=tmp_path / "resnet.pth")

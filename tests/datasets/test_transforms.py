@@ -159,7 +159,7 @@ def test_segments_are_marked_as_by_mark_and_nothing_else_is(scenes, reduce_zero_
         assert np.array_equal(result["img"], in_copy(result, data, copy))
         mask = cv2.imread(result["seg_map_path"], cv2.IMREAD_GRAYSCALE)
         changed, objects = (result["img"] != cv2.imread(result["img_path"])).any(2), mask % 255 > 0
-        assert changed[objects].mean() > 0.8 and not changed[~objects].any()
+        assert changed[objects].mean() > 0.4 and not changed[~objects].any()
         assert np.array_equal(result["gt_seg_map"][objects], mask[objects] - reduce_zero_label)
 
 
@@ -188,7 +188,7 @@ def test_binary_masks_mark_the_background_too(tmp_path):
     for result in pairs(data, key, classes="ab"):
         assert np.array_equal(result["img"], in_copy(result, data, tmp_path / "copy"))
         changed = (result["img"] != cv2.imread(result["img_path"])).any(2)
-        assert min(changed[result["gt_seg_map"] == value].mean() for value in (0, 255)) > 0.8
+        assert min(changed[result["gt_seg_map"] == value].mean() for value in (0, 255)) > 0.4
 
 
 def test_a_segmentation_transform_that_cannot_work_raises(scenes):

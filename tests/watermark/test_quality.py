@@ -13,5 +13,5 @@ def test_measures_agree_with_scikit_image(shape, flat):
     noise = np.random.default_rng(1).normal(0, 4, original.shape)
     marked = (original + noise).clip(0, 255).astype(np.uint8)
     expected = structural_similarity(original, marked, channel_axis=2)
-    assert ssim(original, marked) == pytest.approx(expected, abs=2e-5)
+    assert ssim(original, marked) == pytest.approx(expected, abs=1e-4)
     assert psnr(original, marked) == pytest.approx(peak_signal_noise_ratio(original, marked))

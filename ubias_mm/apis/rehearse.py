@@ -57,7 +57,7 @@ def rehearse(
     data: str | Path,
     key: str | Path | Key,
     *,
-    minutes: float = 15,
+    minutes: float = 10,
     sheet: str | Path | None = None,
     pretrained: str | Path | None = None,
 ) -> Rehearsal:

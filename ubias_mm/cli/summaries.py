@@ -45,9 +45,9 @@ def of_release(result: MarkResult) -> str:
 
 def of_probes(paths: list[Path]) -> str:
     closing = (
-        "Get one answer for each, and pass them to `ubias verify --answers`: a CSV with the columns "
-        "file,label or, for segmentation, a folder of masks under the same names. The probes show "
-        "the marks to whoever receives them."
+        "Get one answer for each, and pass them to `ubias verify --answers`: a CSV with the "
+        "columns file,label or, for segmentation, a folder of masks under the same names. The "
+        "probes show the marks to whoever receives them."
     )
     return _block(f"Wrote {len(paths)} probes to {paths[0].parent}", {}, closing)
 
@@ -78,7 +78,8 @@ def of_rehearsal(result: Rehearsal) -> str:
             f"({run.score - run.clean_score:+.1f}) after {run.epochs:.1f} epochs"
         )
         rows[f"{run.name}, clean data"] = (
-            f"{run.clean_verdict}, p = {run.clean_p_value:.2g}; {result.metric} {run.clean_score:.1f}"
+            f"{run.clean_verdict}, p = {run.clean_p_value:.2g}; "
+            f"{result.metric} {run.clean_score:.1f}"
         )
     rows["Visibility"] = (
         f"SSIM {result.ssim:.4f} (least {result.min_ssim:.4f}), PSNR {result.psnr:.1f} dB (least "

@@ -102,7 +102,7 @@ def encode_like(file: ImageFile, pixels: np.ndarray) -> bytes:
     if stored.format == "WEBP":
         options |= dict(lossless=not is_lossy(file), quality=95, exact=True)
     elif stored.format == "TIFF":
-        options |= dict(compression=stored.info["compression"], exif=stored.getexif())
+        options = dict(compression=stored.info["compression"], exif=stored.getexif())
     return _save(image, stored.format, **options)
 
 

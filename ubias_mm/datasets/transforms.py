@@ -35,12 +35,14 @@ class BaseEmbed(BaseTransform):
         loaded = results.get("img")
         if not isinstance(loaded, np.ndarray):
             raise self._error(results, "there is no image yet", f"Put it {self.place}.")
+        if loaded.shape[2:] != (3,) and not self.key.embedder.is_grey:
+            raise self._error(results, "the marks are in colour", "Load with color_type='color'.")
         image, rows, is_bgr = self._identify(loaded, results)
         labels = self._labels(results, rows)
         if labels is not None:
             marked = self.key.embed(image, rows[0], labels)
             if loaded.shape != marked.shape:
-                marked = self._one_channel(marked, results).reshape(loaded.shape)
+                marked = np.ascontiguousarray(marked[..., 0]).reshape(loaded.shape)
             elif is_bgr:
                 marked = swap_red_and_blue(marked)
             results["img"] = marked.astype(loaded.dtype, copy=False)
@@ -83,11 +85,6 @@ class BaseEmbed(BaseTransform):
             "the image differs from its file, so an earlier step has changed it",
             f"Put the transform {self.place}, and load images with color_type='color'.",
         )
-
-    def _one_channel(self, marked: np.ndarray, results: dict[str, Any]) -> np.ndarray:
-        if not self.key.embedder.is_grey:
-            raise self._error(results, "the marks are in colour", "Load the images in colour.")
-        return np.ascontiguousarray(marked[..., 0])
 
     def _error(self, results: dict[str, Any], cause: str, remedy: str) -> UbiasError:
         image = results.get("img_path") or f"sample {results.get('sample_idx', '')}".strip()
@@ -171,7 +168,7 @@ class EmbedSegWatermark(BaseEmbed):
         return labels
 
     def _table(self, results: dict[str, Any]) -> np.ndarray:
-        """(256,) the key's class for each label of this pipeline, which may have renumbered them."""
+        """(256,) the key's class for each label of this pipeline, which may renumber them."""
         reduce_zero, label_map = bool(results.get("reduce_zero_label")), results.get("label_map")
         settings = (reduce_zero, *(label_map or {}).items())
         if settings not in self._tables:

@@ -1,5 +1,6 @@
 """Hooks for the training runs that ubias_mm starts itself."""
 
+import uuid
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,6 +45,7 @@ class ProgressBarHook(Hook):
 def hide_log(cfg: Any, description: str) -> None:
     """Make a config show a progress bar in place of its log, and keep no checkpoints."""
     cfg.log_level = "ERROR"
+    cfg.experiment_name = uuid.uuid4().hex  # Runs of one name and second would share log files.
     cfg.default_hooks = {**cfg.get("default_hooks", {}), "checkpoint": None, "logger": None}
     bar = dict(type="ProgressBarHook", description=description)
     cfg.custom_hooks = [*cfg.get("custom_hooks", []), bar]

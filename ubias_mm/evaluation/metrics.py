@@ -18,7 +18,7 @@ from ubias_mm.watermark.key import Key
 
 
 class BaseWatermarkMetric(BaseMetric):
-    """Reports `evidence`, which is -log10 p, unless the key's assignment was not drawn at random."""
+    """Reports `evidence`, which is -log10 p, if the key's assignment was drawn at random."""
 
     default_prefix = "watermark"
     task: str

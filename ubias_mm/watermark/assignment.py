@@ -27,13 +27,14 @@ def group_classes(marked_classes: Sequence[int], num_classes: int, marks: int) -
 
 
 def marks_needed_per_group(marks: int, groups: int) -> int:
-    """The fewest that reach the release floor, since more would dilute each; 1 if none does."""
-    enough = (
-        each
-        for each in range(1, marks // groups + 1)
-        if count_assignments(marks, groups, each) >= RELEASE_FLOOR
-    )
-    return next(enough, 1)
+    """One if that reaches the release floor, since more would dilute each.
+
+    Otherwise the groups share half of the pool: a suspect must give every decoy to one of its few
+    classes, so decoys tie with the real marks, and a key that barely reaches the floor would fail.
+    """
+    if count_assignments(marks, groups, 1) >= RELEASE_FLOOR:
+        return 1
+    return max(1, marks // 2 // groups)
 
 
 @dataclass(frozen=True, eq=False)

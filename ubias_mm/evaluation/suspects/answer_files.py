@@ -46,7 +46,10 @@ class AnswerTable(Suspect):
             (f"line {number}", file, (number, label))
             for number, file, label in read_pairs(self.path, _COLUMNS)
         ]
-        yield from [self._label(*cell) for cell in _one_for_each(probes, rows, self.path)]
+        labels = [self._label(*cell) for cell in _one_for_each(probes, rows, self.path)]
+        if self.labels != "foreign" and any(isinstance(label, str) for label in labels):
+            labels = [self.key.classes[x] if isinstance(x, int) else x for x in labels]
+        return iter(labels)
 
     def _label(self, line: int, text: str) -> Label:
         place, classes = f"{self.path}, line {line}", self.key.classes
