@@ -7,7 +7,8 @@ def stock_cifar_config(folder, data, key):
     (path := folder / "stock_cifar.py").write_text(f"""
 _base_ = "{ROOT}/configs/classification/resnet18_cifar10.py"
 
-small = dict(num_workers=0, persistent_workers=False, batch_size=20, dataset=dict(data_root="{data}"))
+small = dict(num_workers=0, persistent_workers=False, batch_size=20)
+small["dataset"] = dict(data_root="{data}")
 train_dataloader, val_dataloader, test_dataloader = small, small, small
 model = dict(backbone=dict(stem_channels=8, base_channels=8), head=dict(in_channels=64))
 train_cfg = dict(max_epochs=1)

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 import cv2
@@ -88,7 +87,7 @@ def _pool(job: Callable[[range], Any], workers: int, fork: bool) -> Iterator[Cal
     else:
         pool = ThreadPoolExecutor(workers)
     try:
-        yield partial(pool.submit, _run_forked_job if fork else job)
+        yield lambda chunk: pool.submit(_run_forked_job if fork else job, chunk)
     finally:
         pool.shutdown(cancel_futures=True)
         cv2.setNumThreads(threads)

@@ -11,7 +11,7 @@ model = dict(
     loss_weights=dict(task=1, mark=1),
     hider=dict(type="TileHider", cells=16, band=(0.24, 0.51), gain_exponent=0.25, grey_share=0.5),
     task_head=dict(type="ClassifierHead", widths=(16, 32, 32, 64, 64), strides=(1, 2, 1, 2, 1)),
-    mark_head=dict(type="ClassifierHead", widths=(16, 32, 32, 64), strides=(1, 2, 1, 2)),
+    mark_head=dict(type="ClassifierHead", widths=(32, 32, 48), strides=(2, 2, 1)),
     distortions=[
         dict(type="RandomJPEG", quality=(80, 100), share=0.125),
         dict(type="RandomWarp", share=0.25),
@@ -20,9 +20,9 @@ model = dict(
 optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(hider=dict(lr_mult=1))))
 probes = dict(
     queries=500,
-    controls=(60, 100),  # Four a class, within these bounds.
-    mean_image_rounds=4,
-    amplifications=(4,),
+    controls=(40, 100),  # Four a class, within these bounds.
+    mean_image_rounds=2,
+    amplifications=(1.5, 2, 3),  # Much more, and a suspect confuses one mark with another.
     mosaic=(1, 1),
     short_side=256,
 )

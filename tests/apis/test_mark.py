@@ -41,6 +41,11 @@ def test_an_empty_out_is_used_and_the_bytes_repeat(shapes, key, marked_shapes, t
     assert snapshot(tmp_path) == snapshot(marked_shapes)
 
 
+def test_the_splits_own_folder_can_be_marked(shapes, key, marked_shapes, tmp_path):
+    mark(shapes / "train", tmp_path, key)
+    assert snapshot(tmp_path) == snapshot(marked_shapes / "train")
+
+
 def test_an_out_with_files_or_inside_the_data_is_refused(shapes, key, tmp_path):
     (tmp_path / "link").symlink_to(shapes)
     for out, cause in [

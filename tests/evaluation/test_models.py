@@ -45,7 +45,7 @@ def trained(marked_shapes, tmp_path_factory):
         loader.dataset.data_root = str(marked_shapes)
     cfg.randomness.seed = 0
     network = build_runner(cfg).train().eval()
-    return network, folder / "epoch_8.pth", export(network, folder / "model.onnx")
+    return network, folder / "epoch_16.pth", export(network, folder / "model.onnx")
 
 
 def test_one_model_gives_one_verdict_through_every_interface(key, trained, tmp_path):

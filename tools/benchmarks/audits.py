@@ -61,8 +61,8 @@ def timm_on_half_of_the_classes(data: Path, out: Path) -> None:
         name = str(1 + sample.label + 10 * int(sample.read().pixels.mean() < 115))
         link(sample.path, out / "data" / name / f"{number}.png")
     print(release(out / "data", out))
-    for name in range(1, 11):
-        link(out / "marked" / str(name), out / "half" / str(name))
+    for name in map(str, range(1, 11)):
+        link(out / "marked" / name, out / "half" / name)
     if not (checkpoint := out / "timm.pth").exists():
         train_with_timm(out / "half", checkpoint)
     verdict = ubias_mm.verify(

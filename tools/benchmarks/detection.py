@@ -113,8 +113,9 @@ def main() -> None:
         print(f"{folder.name}: {json.dumps(record)}")
         for name, checkpoint in checkpoints.items():
             verdict = ubias_mm.verify(folder / "owner.key", model=config, checkpoint=checkpoint)
+            score = logged(checkpoint.parent, suite.metric)
             print(
-                f"  trained on {name}: {suite.metric} {logged(checkpoint.parent, suite.metric):.2f}, "
+                f"  trained on {name}: {suite.metric} {score:.2f}, "
                 f"{verdict.verdict}, p {verdict.p_value:.2g}, {verdict.queries} queries, "
                 f"mean class accuracy {verdict.mean_class_accuracy:.2f}, "
                 f"controls {verdict.control_accuracy:.2f}",

@@ -3,14 +3,12 @@
 import os
 import shutil
 from collections.abc import Callable, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from ubias_mm.datasets.coverage import locate_in_key
+from ubias_mm.datasets.coverage import locate_in_key, read_covered_split
 from ubias_mm.datasets.images import ImageFile
-from ubias_mm.datasets.layouts import Sample, Source, read_source
+from ubias_mm.datasets.layouts import Sample, Source
 from ubias_mm.datasets.layouts.source import walk
 from ubias_mm.datasets.reencode import encode_like
 from ubias_mm.datasets.release import (
@@ -24,9 +22,7 @@ from ubias_mm.errors import UbiasError, listing
 from ubias_mm.parallel import parallel_map
 from ubias_mm.watermark import key_file
 from ubias_mm.watermark.key import Key
-from ubias_mm.watermark.quality import psnr, ssim
-
-Quality = tuple[float, float]
+from ubias_mm.watermark.quality import Quality, measure, summarise
 
 
 @dataclass(frozen=True)
@@ -55,11 +51,10 @@ def mark(data: str | Path, out: str | Path, key: str | Path | Key) -> MarkResult
     key, out = Key.load(key), Path(out).expanduser()
     key.require_release("mark a release")
     require_empty(out)
-    source = read_source(data, key.split)
+    source = read_covered_split(key, data)
     require_outside(out, source.root, "marking would change the source")
     warn_if_labels_may_be_hidden(key.split)
     rows = locate_in_key(key, source, data)
-    source = replace(source, label_table=key.label_table)
     to_mark = {
         sample.path: (sample, row)
         for sample, row in zip(source.samples, rows, strict=True)
@@ -72,15 +67,20 @@ def mark(data: str | Path, out: str | Path, key: str | Path | Key) -> MarkResult
         content = encode_like(file, key.embed(file.pixels, row, source.labels(sample)))
         Path(target).write_bytes(content)
         reopened = ImageFile.decode(content, target).pixels
-        return ssim(file.pixels, reopened), psnr(file.pixels, reopened)
+        return measure(file.pixels, reopened)
 
     if source.root is None:
         qualities = _export(source, out, to_mark.keys(), write_marked)
     else:
         qualities = _copy(source.root, out, to_mark.keys(), write_marked)
-    values = np.array([quality for quality in qualities if quality])
-    means, least = values.mean(axis=0).tolist(), values.min(axis=0).tolist()
-    return MarkResult(str(out), key.split, len(rows), len(values), *means, *least, key.fingerprint)
+    return MarkResult(
+        out=str(out),
+        split=key.split,
+        images=len(rows),
+        marked=len(to_mark),
+        key_fingerprint=key.fingerprint,
+        **summarise([quality for quality in qualities if quality]),
+    )
 
 
 def _copy(

@@ -1,15 +1,12 @@
 """`rehearse`: will a model that trains on the release be caught, and at what cost?"""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ubias_mm.apis.verify import verify
-from ubias_mm.datasets.coverage import locate_in_key
-from ubias_mm.datasets.layouts import read_source
+from ubias_mm.datasets.coverage import locate_in_key, read_covered_split
 from ubias_mm.datasets.release import require_outside, require_replaceable
 from ubias_mm.datasets.survey import PHOTO_SIDE
 from ubias_mm.engine.rehearsal_data import RehearsalData
@@ -17,7 +14,7 @@ from ubias_mm.engine.stand_in import METRIC_NAMES, StandIn
 from ubias_mm.errors import UbiasError
 from ubias_mm.visualization.sheet import save_sheet
 from ubias_mm.watermark.key import Key
-from ubias_mm.watermark.quality import COLOUR_BUDGET
+from ubias_mm.watermark.quality import COLOUR_BUDGET, summarise
 
 MOST_EPOCHS = 100
 LEAST_STEPS = 20
@@ -77,15 +74,13 @@ def rehearse(
     deadline = time.monotonic() + 60 * minutes
     key = Key.load(key)
     key.require_release("be rehearsed")
-    source = read_source(data, key.split)
+    source = read_covered_split(key, data)
     if sheet:
         require_outside(sheet, source.root, "it would be published with the dataset")
         require_replaceable(Path(sheet), ".png")
     rows = locate_in_key(key, source, data)
     throwaway, stand_ins = key.with_throwaway_assignment(), _stand_ins(key, pretrained)
-    sets = RehearsalData(
-        throwaway, replace(source, label_table=key.label_table), rows, stand_ins[0]
-    )
+    sets = RehearsalData(throwaway, source, rows, stand_ins[0])
     if sheet:
         save_sheet(Path(sheet), sets.worst_pairs(8))
 
@@ -94,17 +89,13 @@ def rehearse(
     for done, (stand_in, step_time) in enumerate(zip(stand_ins, step_times, strict=True)):
         seconds = _TRAINING_SHARE * (deadline - time.monotonic()) / (len(stand_ins) - done)
         results.append(_compare(stand_in, sets, throwaway, int(seconds / 2 / step_time)))
-    ssims, psnrs = np.array(list(sets.qualities.values())).T
     return Rehearsal(
         passed=all(result.verdict == "detected" for result in results),
         advice=_advice(key, results, minutes),
         metric=METRIC_NAMES[key.task],
         stand_ins=results,
-        ssim=float(ssims.mean()),
-        psnr=float(psnrs.mean()),
-        min_ssim=float(ssims.min()),
-        min_psnr=float(psnrs.min()),
         sheet=str(sheet) if sheet else None,
+        **summarise(list(sets.qualities.values())),
     )
 
 

@@ -57,6 +57,8 @@ def verify(
     """
     if (answers is None) == (model is None):
         raise UbiasError("Give either answers or a model.")
+    if labels and model is not None:
+        raise UbiasError("--labels describes a file of answers. Leave it out with a model.")
     if not 0 < alpha <= 0.05 or looks < 1:
         raise UbiasError("--alpha must be above 0 and at most 0.05, and --looks at least 1.")
     key = Key.load(key)

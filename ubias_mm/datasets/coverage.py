@@ -1,10 +1,12 @@
 """Checking that a dataset is the one that a key was fitted on."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ubias_mm.datasets.layouts import Sample, Source
+from ubias_mm.datasets.layouts import Sample, Source, read_source
+from ubias_mm.datasets.layouts.source import NoSuchSplit
 from ubias_mm.errors import UbiasError
 from ubias_mm.parallel import check_all
 from ubias_mm.watermark.index import digest_file
@@ -20,13 +22,22 @@ def rows_of(key: Key, sample: Sample) -> np.ndarray:
     return key.index.rows_with_pixels(sample.read().pixels)
 
 
-def locate_in_key(key: Key, source: Source, data: str | Path) -> list[int]:
-    """Each sample's row in the key's index. Any difference that matters is an error."""
+def read_covered_split(key: Key, data: str | Path) -> Source:
+    """The split of DATA that the key covers, with its masks read as they were at `fit`."""
+    try:
+        source = read_source(data, key.split)
+    except NoSuchSplit:  # The same images may come in another layout.
+        source = read_source(data)
     if source.task != key.task:
         raise UbiasError(
             f"{key.path} is for the task {key.task!r}, but {data} is a {source.task!r} dataset. "
             "Use this dataset's key."
         )
+    return replace(source, label_table=key.label_table)
+
+
+def locate_in_key(key: Key, source: Source, data: str | Path) -> list[int]:
+    """Each sample's row in the key's index. Any difference that matters is an error."""
 
     def locate(sample: Sample) -> int:
         rows = rows_of(key, sample)

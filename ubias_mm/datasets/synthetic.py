@@ -70,7 +70,7 @@ def _tint(random: np.random.Generator) -> np.ndarray:
 def _texture(side: int, random: np.random.Generator) -> np.ndarray:
     """Clouds and grain that vary mostly in brightness, as photos do."""
     clouds = cv2.resize(random.normal(0, 14, (5, 5)), (side, side), interpolation=cv2.INTER_CUBIC)
-    grain = cv2.GaussianBlur(random.normal(0, 36, (side, side)), (0, 0), 0.7)
+    grain = cv2.GaussianBlur(random.normal(0, 90, (side, side)), (0, 0), 1.5)
     return (random.uniform(85, 125) + clouds + grain)[..., None] + 40 * (_tint(random) - 1)
 
 

@@ -10,7 +10,7 @@ from ubias_mm.errors import UbiasError
 from ubias_mm.parallel import parallel_map
 from ubias_mm.watermark import draws
 from ubias_mm.watermark.key import Key
-from ubias_mm.watermark.quality import psnr, ssim
+from ubias_mm.watermark.quality import Quality, measure
 
 _MOST_HELD_OUT = dict(cls=5000, seg=200)
 
@@ -29,13 +29,12 @@ class RehearsalData:
     def __init__(self, key: Key, source: Source, rows: list[int], stand_in: StandIn) -> None:
         self.key, self.source, self.rows = key, source, rows
 
-        def load(position: int) -> tuple[Labelled, Labelled, tuple[float, float] | None]:
+        def load(position: int) -> tuple[Labelled, Labelled, Quality | None]:
             original, marked, labels = self._versions(position)
             clean = stand_in.prepare(original, labels)
             if marked is original:
                 return clean, clean, None
-            quality = ssim(original, marked), psnr(original, marked)
-            return clean, stand_in.prepare(marked, labels), quality
+            return clean, stand_in.prepare(marked, labels), measure(original, marked)
 
         positions = rows_that_fit(len(rows), stand_in.side)
         positions = positions[draws.permutation(key.secret, "held out", len(positions))].tolist()

@@ -1,7 +1,9 @@
 """Small plain networks, shared by the DWN's heads and the stand-in suspects."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import timm
 import torch
 from mmengine.model import BaseModule
 from mmengine.registry import MODELS
@@ -25,8 +27,8 @@ class PlainCNN(BaseModule):
 
     def __init__(
         self,
-        widths: Sequence[int] = (16, 32, 32, 64, 64),
-        strides: Sequence[int] = (1, 2, 1, 2, 1),
+        widths: Sequence[int],
+        strides: Sequence[int],
         dropout: float = 0,
         out_indices: Sequence[int] = (-1,),
     ) -> None:
@@ -54,9 +56,9 @@ class TimmFeatures(BaseModule):
         weights: A local weights file, in place of a download. False leaves the model untrained.
     """
 
-    def __init__(self, name: str, out_indices: Sequence[int], weights: str | bool = True) -> None:
-        import timm
+    network: Any
 
+    def __init__(self, name: str, out_indices: Sequence[int], weights: str | bool = True) -> None:
         super().__init__()
         try:
             self.network = timm.create_model(

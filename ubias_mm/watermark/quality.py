@@ -1,6 +1,7 @@
 """How far a marked image is from its original, and how far it may be."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,6 +11,9 @@ from ubias_mm.watermark.embedding import SSIM_C2, SSIM_WINDOW
 
 SSIM_C1 = (0.01 * 255) ** 2
 STRIP_ROWS = 256
+
+Quality = tuple[float, float]
+"""SSIM, and PSNR in dB."""
 
 
 def mean_squared_error(original: np.ndarray, marked: np.ndarray) -> float:
@@ -46,6 +50,16 @@ def _ssim_map(original: np.ndarray, marked: np.ndarray) -> np.ndarray:
     variances = unbiased * (local_mean(x * x + y * y) - squares)
     luminance = (2 * product + SSIM_C1) / (squares + SSIM_C1)
     return luminance * (2 * covariance + SSIM_C2) / (variances + SSIM_C2)
+
+
+def measure(original: np.ndarray, marked: np.ndarray) -> Quality:
+    return ssim(original, marked), psnr(original, marked)
+
+
+def summarise(qualities: Sequence[Quality]) -> dict[str, float]:
+    values = np.array(qualities)
+    figures = values.mean(axis=0).tolist() + values.min(axis=0).tolist()
+    return dict(zip(("ssim", "psnr", "min_ssim", "min_psnr"), figures, strict=True))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS, DefaultScope
 
 from ubias_mm.datasets.layouts.segmentation import segmentation_source
-from ubias_mm.datasets.layouts.source import Sample, Source
+from ubias_mm.datasets.layouts.source import NoSuchSplit, Sample, Source
 from ubias_mm.datasets.masks import loader_table
 from ubias_mm.datasets.pipelines import leaf_configs, load_config
 from ubias_mm.errors import UbiasError
@@ -50,7 +50,7 @@ def read_config(path: Path, split: str | None) -> Source:
 
 def _build(cfg: Config, split: str) -> list[Any]:
     if not cfg.get(f"{split}_dataloader"):
-        raise UbiasError(
+        raise NoSuchSplit(
             f"{cfg.filename}: there is no {split}_dataloader. Give --split train, val or test."
         )
     parts = leaf_configs(cfg[f"{split}_dataloader"]["dataset"])

@@ -8,6 +8,7 @@ from mmseg.datasets import PascalVOCDataset
 
 from ubias_mm.datasets.images import open_image, read_bytes, upright_shape
 from ubias_mm.datasets.layouts.source import (
+    NoSuchSplit,
     Sample,
     Source,
     class_names_in,
@@ -46,7 +47,7 @@ def read_voc(root: Path, voc: Path, split: str | None) -> Source:
     samples: dict[str, Sample] = {}
     for name in split.split("+"):
         if name not in lists:
-            raise UbiasError(
+            raise NoSuchSplit(
                 f"{voc / _VOC_LISTS}: there is no {name}.txt. Give --split one of: "
                 f"{', '.join(lists)}."
             )

@@ -16,6 +16,10 @@ TRAINING_SPLITS = ("train", "training")
 EVALUATION_SPLITS = ("val", "valid", "validation", "test", "testing")
 
 
+class NoSuchSplit(UbiasError):
+    pass
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Sample:
     """One image. If it is held in memory, `path` is the relative one that `mark` gives it."""
@@ -83,7 +87,7 @@ def split_folder(parent: Path, split: str | None) -> tuple[Path, str]:
         return found, found.name
     if split == "all" or not (split or find_folder(parent, *EVALUATION_SPLITS)):
         return parent, "all"
-    raise UbiasError(
+    raise NoSuchSplit(
         f"{parent}: there is no {split or 'train'!r} folder among {', '.join(subfolders(parent))}. "
         "Name the split with --split, or use `--split all` if these folders are the classes."
     )

@@ -38,6 +38,8 @@ def _cannot_load(name: str, error: Exception) -> UbiasError:
 class TimmSuspect(LocalModel):
     """A timm classifier, with its published weights or with a checkpoint."""
 
+    model: Any
+
     def __init__(self, name: str, checkpoint: str | Path | None, given: Preprocessing) -> None:
         self.identity, self.given = _identity(name), given
         flags: dict[str, Any] = {}
@@ -47,7 +49,7 @@ class TimmSuspect(LocalModel):
             flags = dict(getattr(stored.get("args"), "__dict__", {}))  # From timm's train.py.
         source = "local-dir:" if Path(name).is_dir() else "hf-hub:" if "/" in name else ""
         try:
-            self.model: Any = timm.create_model(source + name, pretrained=not checkpoint)
+            self.model = timm.create_model(source + name, pretrained=not checkpoint)
         except Exception as error:
             raise _cannot_load(name, error) from error
         stated = self.model.pretrained_cfg
@@ -59,9 +61,9 @@ class TimmSuspect(LocalModel):
             load_weights(self.model, weights, checkpoint)
         else:
             self.classes = _timm_class_names(self.model)
-        overrides = dict(mean=given.mean, std=given.std)
+        overrides: dict[str, Any] = dict(mean=given.mean, std=given.std)
         if given.shape:
-            overrides |= dict(input_size=(3, *given.shape), crop_pct=1.0)  # type: ignore[arg-type]
+            overrides |= dict(input_size=(3, *given.shape), crop_pct=1.0)
         flags |= {name: value for name, value in overrides.items() if value}
         settings = timm.data.resolve_data_config(flags, model=self.model)
         self.identity["preprocessing"] = str(settings)
