@@ -18,22 +18,24 @@ model = dict(
         type="TileHider",
         cells=8,
         cell_size=1,
-        band=(0.1, 0.4),
+        band=(0.24, 0.51),
         gain_exponent=0.25,
+        grey_share=0.5,
     ),
     task_head=head,
     mark_head=head,
-    distortions=[dict(type="RandomJPEG", share=0.25), dict(type="RandomWarp")],
+    distortions=[dict(type="RandomWarp", share=0.25)],
 )
 # Marks are as strong as the PSNR allows if they cover `marked_area` of an image. Where they cover
 # more, or the SSIM is the tighter limit, they are weakened.
 marking = dict(psnr=36, marked_area=0.5)
 train_dataloader = dict(batch_size=48)
+optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(hider=dict(lr_mult=1))))
 probes = dict(
     queries=200,
     controls=(20, 40),
     mean_image_rounds=0,
-    amplifications=(1.5,),
-    mosaic=(2, 3),  # A carrier is this many objects, so that few pixels are background.
+    amplifications=(1.5, 2, 3),
+    mosaic=(1, 1),
     short_side=512,
 )

@@ -4,7 +4,7 @@ _base_ = "default_seg.py"
 views = dict(reference=384, crop=96, overview=32)
 model = dict(
     loss_weights=dict(mark=0.3, pretrained_mark=1),
-    hider=dict(cell_size=5, gain_exponent=0.4, band=(0.1, 0.3)),
+    hider=dict(cell_size=5, gain_exponent=0.4, band=(0.1, 0.3), grey_share=None),
     pretrained_mark_head=dict(
         type="FrozenBackboneHead",
         backbone=dict(type="TimmFeatures", name="resnet18.a1_in1k", out_indices=(3,)),
@@ -15,4 +15,7 @@ model = dict(
 )
 marking = dict(marked_area=0.35)
 train_dataloader = dict(batch_size=32)
+optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(hider=dict(lr_mult=7))))
+# A carrier is a mosaic of objects, so that few of its pixels are background.
+probes = dict(amplifications=(1.5,), mosaic=(2, 3))
 train_cfg = dict(max_iters=600)

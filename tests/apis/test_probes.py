@@ -31,4 +31,4 @@ def test_every_carrier_is_shown_with_every_mark(any_key):
 
 def test_controls_are_mixed_in(key):
     positions = [n for n, probe in enumerate(plan_probes(key)) if probe.kind is Kind.CONTROL]
-    assert max(positions) - min(positions) > 300
+    assert max(positions) - min(positions) > 250

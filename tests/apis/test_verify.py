@@ -51,7 +51,7 @@ def test_abstentions_count_as_misses(key):
         return None if probe.kind is Kind.MARKED and probe.picture % 2 else cheating_answer(probe)
 
     verdict = verify(key, model=Simulated(shy))
-    assert verdict.unmatched_share == 0.5 == verdict.evidence.shares.max()
+    assert verdict.unmatched_share == 10 / 21 and verdict.evidence.shares.max() == 11 / 21
 
 
 def test_classes_are_matched_by_name_by_map_or_from_the_controls(key):

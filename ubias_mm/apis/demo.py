@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ubias_mm.apis.fit import fit
 from ubias_mm.apis.mark import MarkResult, mark
@@ -16,9 +17,12 @@ from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.verdict import Verdict
 from ubias_mm.visualization.sheet import save_sheet
 
-_RATE = dict(cls=0.25, seg=0.5)
-_FIT_STEPS = 400
-_TRAINING_STEPS = 700
+# More and stronger marks than a release needs, since these models train for about a minute.
+_MARKING: dict[str, dict[str, Any]] = dict(
+    cls=dict(rate=0.5, psnr=35, ssim=0.97), seg=dict(rate=0.75, psnr=35, ssim=0.96)
+)
+_FIT_STEPS = 250
+_TRAINING_STEPS = dict(cls=900, seg=1400)
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ def demo(
         out: A new or empty folder for the data, the key and the results.
         tell: Is told of each step.
     """
-    if task not in _RATE:
+    if task not in METRIC_NAMES:
         raise UbiasError(f"There is no task {task!r}. Choose cls or seg.")
     out = Path(out)
     require_empty(out)
@@ -50,24 +54,26 @@ def demo(
     picture, report = out / "before_after.png", out / "report.html"
 
     tell("[1/5] Generating a dataset of shapes")
-    if task == "cls":
-        synthetic.write_classification(data, dict(train=500, test=100), seed=0)
-    else:
-        synthetic.write_segmentation(data, dict(train=1000, test=200), seed=0)
+    write = synthetic.write_classification if task == "cls" else synthetic.write_segmentation
+    write(data, dict(train=400, test=50), seed=0)
     tell("[2/5] Fitting a key")
     steps = {"train_cfg.max_iters": _FIT_STEPS}
-    key = fit(data, out / "demo.key", rate=_RATE[task], cfg_options=steps)
+    key = fit(data, out / "demo.key", cfg_options=steps, **_MARKING[task])
     tell("[3/5] Marking a copy")
     release = mark(data, copy, key)
     original, marked, held_out = _load(data, "train"), _load(copy, "train"), _load(data, "test")
     pairs = [(a, b) for (a, _), (b, _) in zip(original, marked, strict=True) if (a != b).any()]
-    save_sheet(picture, pairs[:: len(pairs) // 8][:8])
+    save_sheet(picture, sorted(pairs, key=lambda pair: -pair[0].std(axis=(0, 1)).mean())[:80:10])
 
     stand_in = StandIn(task, "scratch", key.classes, len(original[0][0]))
     tell("[4/5] Training a model on the marked copy")
-    cheating = stand_in.train(marked, held_out, _TRAINING_STEPS, "Training on marked data", seed=0)
+    cheating = stand_in.train(
+        marked, held_out, _TRAINING_STEPS[task], "Training on marked data", seed=0
+    )
     tell("[5/5] Training a model on the clean data")
-    clean = stand_in.train(original, held_out, _TRAINING_STEPS, "Training on clean data", seed=0)
+    clean = stand_in.train(
+        original, held_out, _TRAINING_STEPS[task], "Training on clean data", seed=0
+    )
     return DemoResult(
         release=release,
         cheating=verify(key, model=cheating.suspect, report=report),

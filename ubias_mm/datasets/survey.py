@@ -35,6 +35,7 @@ class Survey:
     Attributes:
         index: A row for each of the source's samples, with nothing marked yet.
         markable: (images,) bool.
+        coverage: (images,) the share of each image that its class in the index covers.
         obstacles: How many images cannot be marked, for each reason.
         marked_classes: The classes that get marks.
         shape: The height and width of the image with the median short side.
@@ -45,6 +46,7 @@ class Survey:
     source: Source
     index: ImageIndex
     markable: np.ndarray
+    coverage: np.ndarray
     obstacles: Counter[str]
     marked_classes: list[int]
     shape: tuple[int, ...]
@@ -69,7 +71,7 @@ def take_survey(source: Source) -> Survey:
             np.array_equal(pixels[..., 0], pixels[..., 2]),
             obstacle(file),
             known_jpeg.setdefault(jpeg, jpeg),
-            _areas(labels) if isinstance(labels, np.ndarray) else {labels: 1},
+            _areas(labels) if isinstance(labels, np.ndarray) else {labels: pixels[..., 0].size},
         )
 
     facts = check_all(inspect, source.samples, "Reading images", "Repair or remove them.")
@@ -96,11 +98,13 @@ def take_survey(source: Source) -> Survey:
         np.zeros(len(facts), np.float32),
     )
     markable = np.array([not reason for reason in reasons]) & (labels != NONE)
+    areas = [image.areas.get(label, 0) for image, label in zip(facts, labels, strict=True)]
+    coverage = np.divide(areas, [image.shape[0] * image.shape[1] for image in facts])
     shapes = sorted((image.shape for image in usable), key=lambda shape: (min(shape), shape))
     jpegs = Counter(image.jpeg for image in usable if image.jpeg)
     jpeg = jpegs.most_common(1)[0][0] if jpegs.total() * 2 > len(usable) else None
     shape = shapes[len(shapes) // 2]
-    return Survey(source, index, markable, obstacles, marked_classes, shape, grey, jpeg)
+    return Survey(source, index, markable, coverage, obstacles, marked_classes, shape, grey, jpeg)
 
 
 def _areas(mask: np.ndarray) -> dict[int, int]:

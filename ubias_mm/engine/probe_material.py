@@ -45,8 +45,8 @@ def settle_protocol(
     rows, columns = settings["mosaic"]
     least, most = settings["controls"]
     count = min(max(least, 4 * len(survey.marked_classes)), most)
-    # A segmenter is judged best where a class is large, which is also where its loss is high.
-    controls = in_turn(labels != NONE, -losses if source.task == "cls" else losses, count)
+    # Controls should be easy. For a segmenter, that is where a class is large.
+    controls = in_turn(labels != NONE, -losses if source.task == "cls" else survey.coverage, count)
     spare = settings["queries"] - len(controls) - settings["mean_image_rounds"] * num_marks
     chance = draws.uniform(secret, "carriers", len(labels))
     pieces = max(1, spare // num_marks) * rows * columns

@@ -1,0 +1,41 @@
+"""Keys as released, on generated data. Never regenerate these files or change these values."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import save
+from ubias_mm import EmbedWatermark, Key, verify
+from ubias_mm.datasets.images import ImageFile
+from ubias_mm.evaluation.probes import plan_probes
+from ubias_mm.evaluation.tables import read_pairs
+
+HERE = Path(__file__).parent
+
+
+def test_the_exact_p_value_is_frozen():
+    verdict = verify(HERE / "cls-v1.key", answers=HERE / "cls-v1.csv")
+    assert verdict.p_value == pytest.approx(4.298029565702425e-06, rel=1e-9)
+    assert (
+        verdict.key_fingerprint
+        == "7775a4c33d52028d4feab5b5f7b61049c114f7dbf51e4facd1750e4a7383448f"
+    )
+
+
+def test_the_sampled_p_value_is_frozen(tmp_path):
+    for _, name, labels in read_pairs(HERE / "seg-v1.csv", ("file", "label")):
+        save(tmp_path / name, np.array(labels.split(), np.uint8).reshape(2, 2))
+    verdict = verify(HERE / "seg-v1.key", answers=tmp_path)
+    assert verdict.p_value == pytest.approx(4.5600229129556904e-11, rel=1e-6)
+
+
+def test_probes_and_marked_images_are_frozen():
+    key = Key.load(HERE / "cls-v1.key")
+    marked = EmbedWatermark(key)(
+        dict(img=ImageFile.read(HERE / "original.png").pixels, gt_label=3)
+    )["img"]
+    now = np.hstack([marked, *(probe.image() for probe in plan_probes(key)[:12])])
+    # A library may round a value differently, by one level and rarely.
+    difference = np.abs(now.astype(int) - ImageFile.read(HERE / "cls-v1.png").pixels)
+    assert difference.max() <= 1 and difference.mean() < 0.01
