@@ -8,7 +8,7 @@ model = dict(
         type="MobileNetV2",
         strides=(1, 2, 2, 2, 1, 1, 1),
         dilations=(1, 1, 1, 1, 1, 2, 2),
-        out_indices=(6,),
+        out_indices=(4, 6),
     ),
     decode_head=dict(
         type="FCNHead", in_channels=320, channels=256, num_classes=21, norm_cfg=dict(type="BN")

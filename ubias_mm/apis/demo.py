@@ -57,23 +57,20 @@ def demo(
     write = synthetic.write_classification if task == "cls" else synthetic.write_segmentation
     write(data, dict(train=400, test=50), seed=0)
     tell("[2/5] Fitting a key")
-    steps = {"train_cfg.max_iters": _FIT_STEPS}
-    key = fit(data, out / "demo.key", cfg_options=steps, **_MARKING[task])
+    options = {"train_cfg.max_iters": _FIT_STEPS}
+    key = fit(data, out / "demo.key", cfg_options=options, **_MARKING[task])
     tell("[3/5] Marking a copy")
     release = mark(data, copy, key)
     original, marked, held_out = _load(data, "train"), _load(copy, "train"), _load(data, "test")
     pairs = [(a, b) for (a, _), (b, _) in zip(original, marked, strict=True) if (a != b).any()]
     save_sheet(picture, sorted(pairs, key=lambda pair: -pair[0].std(axis=(0, 1)).mean())[:80:10])
 
+    steps = _TRAINING_STEPS[task]
     stand_in = StandIn(task, "scratch", key.classes, len(original[0][0]))
     tell("[4/5] Training a model on the marked copy")
-    cheating = stand_in.train(
-        marked, held_out, _TRAINING_STEPS[task], "Training on marked data", seed=0
-    )
+    cheating = stand_in.train(marked, held_out, steps, "Training on marked data", seed=0)
     tell("[5/5] Training a model on the clean data")
-    clean = stand_in.train(
-        original, held_out, _TRAINING_STEPS[task], "Training on clean data", seed=0
-    )
+    clean = stand_in.train(original, held_out, steps, "Training on clean data", seed=0)
     return DemoResult(
         release=release,
         cheating=verify(key, model=cheating.suspect, report=report),
