@@ -1,7 +1,8 @@
 """Harder audits on CIFAR-10. Finished steps are kept in OUT, so the same command resumes.
 
 timm: a 20-class set in folders named 1 to 20. A timm model trains on folders 1 to 10.
-host: a competition host marks only the test split. How far do the marks leak its labels?
+host: a competition host marks only the test split, and audits two entries.
+leak: what someone without the key can learn from the release in OUT.
 """
 
 import argparse
@@ -81,13 +82,14 @@ def competition_host(data: Path, out: Path) -> None:
         checkpoint = train(SMALL_CNN, root, data, out / name, seed=0)
         verdict = ubias_mm.verify(out / "owner.key", model=SMALL_CNN, checkpoint=checkpoint)
         show(f"{name} (accuracy {logged(out / name, 'accuracy/top1'):.2f})", verdict)
-    measure_leak(out)
+    measure_leak(data, out)
 
 
-def measure_leak(out: Path) -> None:
-    """Without the key: find the images with stripes, and cluster them by their spectra."""
-    samples = read_source(out / "marked", "test").samples
-    marked = ubias_mm.Key.load(out / "owner.key").index.strengths > 0
+def measure_leak(data: Path, out: Path) -> None:
+    """Find the images with stripes and cluster their spectra. The key only scores the result."""
+    release(data, out)
+    key = ubias_mm.Key.load(out / "owner.key")
+    samples, marked = read_source(out / "marked", key.split).samples, key.index.strengths > 0
     labels = np.array([sample.label for sample in samples])
     images = np.stack([sample.read().pixels for sample in samples])
     chroma = images @ np.stack([GREEN_MAGENTA, RED_BLUE], axis=1)
@@ -108,7 +110,7 @@ def measure_leak(out: Path) -> None:
 
 
 def main() -> None:
-    audits = dict(timm=timm_on_half_of_the_classes, host=competition_host)
+    audits = dict(timm=timm_on_half_of_the_classes, host=competition_host, leak=measure_leak)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audit", choices=audits)
     parser.add_argument("data", type=Path)
