@@ -4,8 +4,10 @@ import hashlib
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -21,9 +23,22 @@ QUICK = {"train_cfg.max_iters": 2, "train_dataloader.batch_size": 4}
 VOC_COLOURS = [0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0, *[0] * (251 * 3), 224, 224, 192]
 
 
+@contextmanager
+def seeded(seed=0):
+    """Fix the secret and the training seed, which are otherwise new at each fit."""
+    with (
+        patch("ubias_mm.watermark.draws.new_secret", lambda: seeded_secret(seed)),
+        patch("mmengine.runner.utils.sync_random_seed", lambda: seed),
+    ):
+        yield
+
+
 def quick_fit(data, key, rate=0.5, cfg_options=None, **options):
-    """A real key whose marks are barely trained."""
-    return ubias_mm.fit(data, key, rate=rate, cfg_options=QUICK | (cfg_options or {}), **options)
+    """A real, repeatable key whose marks are barely trained."""
+    with seeded():
+        return ubias_mm.fit(
+            data, key, rate=rate, cfg_options=QUICK | (cfg_options or {}), **options
+        )
 
 
 def picture(seed, shape=(32, 32)):

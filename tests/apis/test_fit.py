@@ -3,7 +3,7 @@ import pytest
 import timm
 import torch
 
-from tests.support import Simulated, cheating_answer, picture, quick_fit, save, write_folders
+from tests.support import QUICK, Simulated, cheating_answer, picture, quick_fit, save, write_folders
 from ubias_mm import EmbedWatermark, UbiasError, UbiasWarning, fit, mark, verify
 from ubias_mm.datasets.layouts import read_source
 from ubias_mm.watermark.assignment import Assignment
@@ -16,7 +16,7 @@ def test_the_rate_is_met_in_every_class(key):
 
 def test_the_secret_does_not_follow_the_training_seed(shapes, tmp_path):
     first, second = (
-        quick_fit(shapes, tmp_path / name, cfg_options={"randomness.seed": 0}) for name in "ab"
+        fit(shapes, tmp_path / name, cfg_options=QUICK | {"randomness.seed": 0}) for name in "ab"
     )
     assert first.secret != second.secret
     assert not np.array_equal(first.assignment.group_marks, second.assignment.group_marks)
@@ -24,11 +24,10 @@ def test_the_secret_does_not_follow_the_training_seed(shapes, tmp_path):
 
 
 def test_marks_and_probes_are_settled_without_the_assignment(shapes, tmp_path, monkeypatch):
-    monkeypatch.setattr("ubias_mm.watermark.draws.new_secret", lambda: b"s" * 32)
-    seeded, draw = {"randomness.seed": 0}, Assignment.draw
-    first = quick_fit(shapes, tmp_path / "a", cfg_options=seeded)
+    draw = Assignment.draw
+    first = quick_fit(shapes, tmp_path / "a")
     monkeypatch.setattr(Assignment, "draw", lambda _, *rest: draw(b"another", *rest))
-    second = quick_fit(shapes, tmp_path / "b", cfg_options=seeded)
+    second = quick_fit(shapes, tmp_path / "b")
     assert not np.array_equal(first.assignment.group_marks, second.assignment.group_marks)
     np.testing.assert_allclose(first.embedder.tiles, second.embedder.tiles, atol=1e-4)
     np.testing.assert_equal(vars(first.protocol), vars(second.protocol))
