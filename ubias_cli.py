@@ -21,14 +21,35 @@ def _pair(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _add_launcher(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--launcher",
+        choices=["none", "pytorch", "slurm", "mpi"],
+        help="share the work among the ranks of torchrun, srun or mpirun",
+    )
+
+
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=DATA_HELP)
     parser.add_argument("--key", required=True, help="the key file to write; keep it secret")
     parser.add_argument("--rate", type=float, help="the share to mark (default: by dataset size)")
     parser.add_argument("--split", help="the split to cover (default: the training one)")
     method = parser.add_mutually_exclusive_group()
-    method.add_argument("--preset", metavar="NAME", help="a packaged method (default: default)")
+    method.add_argument(
+        "--preset",
+        metavar="NAME",
+        help="default, tiles, paper, paper-small, noise-patch, overlay, badnets or blended",
+    )
     method.add_argument("--config", metavar="FILE", help="a DWN config")
+    parser.add_argument("--extend", metavar="OLD_KEY", help="add new images to an earlier release")
+    parser.add_argument(
+        "--auxiliary",
+        nargs="+",
+        metavar="SET",
+        help="the marks' classes: fashion-mnist, mnist, or a folder of idx files or classes",
+    )
+    parser.add_argument("--auxiliary-classes", type=int, metavar="N", help="use only the first N")
+    _add_launcher(parser)
     parser.add_argument("--psnr", type=float, metavar="DB", help="the least PSNR of a marked file")
     parser.add_argument("--ssim", type=float, help="the least SSIM of a marked file")
     parser.add_argument("--pretrained", metavar="FILE", help=PRETRAINED_HELP)
@@ -42,6 +63,10 @@ def _add_mark(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", metavar="OUT", help="a new or empty folder")
     parser.add_argument("--key", required=True)
     parser.add_argument("--json", metavar="FILE", help="also write the summary here")
+    parser.add_argument(
+        "--measure", type=int, metavar="N", help="marked files to measure (default: a sample)"
+    )
+    _add_launcher(parser)
 
 
 def _add_rehearse(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # The tests run in parallel processes.
 import pytest
 
 import ubias_mm
-from tests.support import quick_fit, write_voc
+from tests.support import quick_fit, write_folders, write_voc
 from ubias_mm.datasets import synthetic
 
 
@@ -37,3 +37,9 @@ def voc(tmp_path_factory):
 @pytest.fixture(scope="session")
 def seg_key(voc):
     return quick_fit(voc, voc.parent / "voc.key")
+
+
+@pytest.fixture(scope="session")
+def digits(tmp_path_factory):
+    """An auxiliary set of ten classes."""
+    return write_folders(tmp_path_factory.mktemp("digits"), "0123456789", each=3)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -151,6 +152,12 @@ def answers_csv(path, key, answer=cheating_answer, names=False):
     rows = [f"{probe.name},{text(probe)}" for probe in plan_probes(key)]
     path.write_text("\n".join(["file,label", *rows]) + "\n", "utf-8")
     return path
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
 
 
 def run(*command, cwd=ROOT, check=True, **environment):

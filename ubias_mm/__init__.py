@@ -15,6 +15,7 @@ from ubias_mm.apis.verify import verify
 from ubias_mm.datasets.transforms import EmbedSegWatermark, EmbedWatermark
 from ubias_mm.engine.verification_hook import WatermarkVerificationHook
 from ubias_mm.errors import UbiasError, UbiasWarning
+from ubias_mm.evaluation.marked_test_set import MarkedTestSet, WatermarkEffect
 from ubias_mm.evaluation.metrics import WatermarkAccuracy, WatermarkPixelAccuracy
 from ubias_mm.evaluation.probe_dataset import ProbeDataset
 from ubias_mm.evaluation.suspects import Endpoint
@@ -29,12 +30,14 @@ __all__ = [
     "Endpoint",
     "Key",
     "MarkResult",
+    "MarkedTestSet",
     "ProbeDataset",
     "Rehearsal",
     "UbiasError",
     "UbiasWarning",
     "Verdict",
     "WatermarkAccuracy",
+    "WatermarkEffect",
     "WatermarkPixelAccuracy",
     "WatermarkVerificationHook",
     "demo",

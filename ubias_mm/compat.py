@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 try:
     import cv2  # noqa: F401
@@ -23,13 +24,15 @@ import mmengine.config.config
 import numpy as np
 import torch
 from mmengine.device import get_device
-from mmengine.dist import is_distributed
+from mmengine.dist import init_dist, is_distributed
 from mmengine.logging import HistoryBuffer
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
 from mmengine.optim.scheduler import OneCycleParamScheduler
 from mmengine.registry import OPTIM_WRAPPERS
 from mmengine.runner import Runner
+
+from ubias_mm.errors import UbiasError
 
 
 def _find_packages_without_pkg_resources() -> None:
@@ -113,21 +116,36 @@ def amp_wrapper_type() -> str:
 
 
 @contextmanager
-def process_group(launcher: str) -> Iterator[None]:
-    """MMEngine's launchers assume CUDA, so a CPU run starts its own gloo group."""
-    if launcher == "pytorch" and get_device() == "cpu" and not is_distributed():
-        torch.distributed.init_process_group("gloo")
+def process_group(launcher: str, **dist_cfg: Any) -> Iterator[None]:
+    """MMEngine's launchers always choose a CUDA device, which a CPU run must skip."""
+    if launcher == "none" or is_distributed():
+        yield
+        return
+    # A rank may wait long for the others to finish their share of a large dataset.
+    dist_cfg = {"timeout": 7 * 24 * 3600, **dist_cfg}
+    try:
+        if get_device() == "cpu":
+            with mock.patch("torch.cuda.set_device"):
+                init_dist(launcher, **{**dist_cfg, "backend": "gloo"})
+        else:
+            init_dist(launcher, **dist_cfg)
+    except (KeyError, ValueError) as error:
+        raise UbiasError(
+            f"--launcher {launcher} does not start ({error!r}). Run the command under torchrun "
+            "for pytorch, srun for slurm or mpirun for mpi, or leave the flag out."
+        ) from error
     try:
         yield
     finally:
-        if is_distributed():
-            torch.distributed.destroy_process_group()
+        torch.distributed.destroy_process_group()
 
 
 class PortableRunner(Runner):
     """MMEngine's Runner, made to run distributed on CPUs and to resume safely."""
 
     def wrap_model(self, model_wrapper_cfg: Any, model: torch.nn.Module) -> Any:
+        if not any(parameter.requires_grad for parameter in model.parameters()):
+            return model  # DDP refuses a model that has nothing to train.
         if not self.distributed or get_device() != "cpu":
             return super().wrap_model(model_wrapper_cfg, model)
         return MMDistributedDataParallel(

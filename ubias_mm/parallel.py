@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -10,14 +11,14 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import cv2
+import torch
 from rich.console import Console
 from rich.progress import track
-
-from ubias_mm.errors import UbiasError, listing
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_POOL_START_SECONDS = 0.05
 _forked_job: Callable[[range], list[Any]]
 
 
@@ -35,39 +36,27 @@ def parallel_map(
     yield from progress(_results(function, items), description, len(items))
 
 
-def check_all(
-    function: Callable[[Item], Result], items: Sequence[Item], description: str, remedy: str
-) -> list[Result]:
-    """Like `parallel_map`, but raises one error that lists every bad item."""
-
-    def attempt(item: Item) -> Result | UbiasError:
-        try:
-            return function(item)
-        except UbiasError as error:
-            return error
-
-    outcomes = list(parallel_map(attempt, items, description))
-    good = [outcome for outcome in outcomes if not isinstance(outcome, UbiasError)]
-    if bad := [outcome for outcome in outcomes if isinstance(outcome, UbiasError)]:
-        raise UbiasError(
-            f"{len(bad):,} of {len(items):,} files cannot be used:{listing(bad)}{remedy}"
-        )
-    return good
+def _cores() -> int:
+    """This process's share. torchrun leaves its ranks on the same cores, and Slurm does not."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
 def _results(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     def job(chunk: range) -> list[Result]:
         return [function(items[index]) for index in chunk]
 
-    linux = sys.platform == "linux"
-    workers = len(os.sched_getaffinity(0)) if linux else os.cpu_count() or 1
-    if workers == 1 or len(items) < 32:
-        yield from map(function, items)
+    # Small jobs end before a pool would have started.
+    workers, deadline, done = _cores(), time.monotonic() + _POOL_START_SECONDS, 0
+    while done < len(items) and (workers == 1 or time.monotonic() < deadline):
+        yield function(items[done])
+        done += 1
+    if done == len(items):
         return
     size = min(256, -(-len(items) // (workers * 16)))
     pending: deque[Future[list[Result]]] = deque()
-    with _pool(job, workers, fork=linux) as submit:
-        for start in range(0, len(items), size):
+    with _pool(job, workers, fork=sys.platform == "linux") as submit:
+        for start in range(done, len(items), size):
             pending.append(submit(range(start, min(start + size, len(items)))))
             if len(pending) > 2 * workers:
                 yield from pending.popleft().result()
@@ -96,6 +85,7 @@ def _pool(job: Callable[[range], Any], workers: int, fork: bool) -> Iterator[Cal
 def _remember_job(job: Callable[[range], list[Any]]) -> None:
     global _forked_job
     _forked_job = job
+    torch.set_num_threads(1)  # Nor does its pool.
 
 
 def _run_forked_job(chunk: range) -> list[Any]:

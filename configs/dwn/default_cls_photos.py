@@ -1,6 +1,6 @@
 # The default preset for classification, on photos. Suspects there are often fine-tuned, so the
 # marks must also show to a pretrained backbone.
-_base_ = "default_cls.py"
+_base_ = "tiles_cls.py"
 
 views = dict(reference=160, crop=80, overview=48)
 model = dict(

@@ -30,7 +30,6 @@ model = dict(
 # more, or the SSIM is the tighter limit, they are weakened.
 marking = dict(psnr=36, marked_area=0.5)
 train_dataloader = dict(batch_size=48)
-optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(hider=dict(lr_mult=1))))
 probes = dict(
     queries=200,
     controls=(20, 40),

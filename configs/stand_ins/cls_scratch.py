@@ -5,7 +5,7 @@ short_side = 48
 model = dict(
     type="ImageClassifier",
     data_preprocessor=_base_.normalisation,
-    backbone=dict(type="PlainCNN", widths=(64, 48, 64, 64), strides=(2, 2, 1, 2)),
+    backbone=dict(type="PlainCNN", widths=(16, 32, 48, 64), strides=(1, 2, 2, 2)),
     neck=dict(type="GlobalAveragePooling"),
     head=dict(type="LinearClsHead", in_channels=64),
 )

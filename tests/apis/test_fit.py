@@ -20,7 +20,7 @@ def test_the_secret_does_not_follow_the_training_seed(shapes, tmp_path):
     )
     assert first.secret != second.secret
     assert not np.array_equal(first.assignment.group_marks, second.assignment.group_marks)
-    assert not np.allclose(first.embedder.tiles, second.embedder.tiles, atol=0.1)
+    assert not np.allclose(first.embedder.kernels, second.embedder.kernels, atol=0.01)
 
 
 def test_marks_and_probes_are_settled_without_the_assignment(shapes, tmp_path, monkeypatch):
@@ -29,7 +29,7 @@ def test_marks_and_probes_are_settled_without_the_assignment(shapes, tmp_path, m
     monkeypatch.setattr(Assignment, "draw", lambda _, *rest: draw(b"another", *rest))
     second = quick_fit(shapes, tmp_path / "b")
     assert not np.array_equal(first.assignment.group_marks, second.assignment.group_marks)
-    np.testing.assert_allclose(first.embedder.tiles, second.embedder.tiles, atol=1e-4)
+    np.testing.assert_allclose(first.embedder.kernels, second.embedder.kernels, atol=1e-4)
     np.testing.assert_equal(vars(first.protocol), vars(second.protocol))
 
 

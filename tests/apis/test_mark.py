@@ -1,13 +1,16 @@
 import errno
+import multiprocessing
 import os
 import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from tests.support import picture, save, snapshot
+from tests.support import free_port, picture, run, save, snapshot
 from ubias_mm import UbiasError, mark
 
 
@@ -66,18 +69,83 @@ def test_linked_files_are_copied_and_their_targets_left_alone(shapes, key, marke
     assert snapshot(shapes) == before and snapshot(tmp_path / "out") == snapshot(marked_shapes)
 
 
-def test_a_failure_leaves_nothing_behind(shapes, key, tmp_path, monkeypatch):
-    copy = shutil.copyfile
+def test_after_a_full_disk_the_same_call_resumes(shapes, key, marked_shapes, tmp_path, monkeypatch):
+    data, out, copy = shutil.copytree(shapes, tmp_path / "data"), tmp_path / "out", shutil.copyfile
+    (data / "draft.txt").write_text("not for the release")
 
     def fill_the_disk(source, target):
-        if "ring" in source:
-            raise OSError(errno.ENOSPC, "No space left on device")
         copy(source, target)
+        if "train/ring" in source:
+            os.truncate(target, 100)
+            raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(shutil, "copyfile", fill_the_disk)
-    with pytest.raises(UbiasError, match="No space left"):
+    with monkeypatch.context() as patched, pytest.raises(UbiasError, match="No space left"):
+        patched.setattr(shutil, "copyfile", fill_the_disk)
+        mark(data, out, key)
+    assert not out.exists()
+    (done,) = tmp_path.glob(".out.*.unfinished/copy/train/bar/0000.png")
+    os.link(done, tmp_path / "written once")
+    (data / "draft.txt").unlink()
+    mark(data, out, key)
+    assert snapshot(out) == snapshot(marked_shapes) and not list(tmp_path.glob(".*"))
+    assert (out / "train/bar/0000.png").samefile(tmp_path / "written once")
+
+
+def test_after_a_kill_the_same_call_resumes(shapes, key, marked_shapes, tmp_path):
+    def die_midway():
+        utime = os.utime
+        os.utime = lambda path, **times: (
+            os.killpg(0, signal.SIGKILL) if "train/ring" in path else utime(path, **times)
+        )
+        os.setsid()
         mark(shapes, tmp_path / "out", key)
-    assert not list(tmp_path.iterdir())
+
+    process = multiprocessing.get_context("fork").Process(target=die_midway)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL and not (tmp_path / "out").exists()
+    mark(shapes, tmp_path / "out", key)
+    assert snapshot(tmp_path) == {f"out/{n}": d for n, d in snapshot(marked_shapes).items()}
+
+
+def test_two_runs_cannot_write_one_copy(shapes, key, tmp_path, monkeypatch):
+    def start_another(*_):
+        monkeypatch.undo()
+        mark(shapes, tmp_path / "out", key)
+
+    monkeypatch.setattr(shutil, "copyfile", start_another)
+    with pytest.raises(UbiasError, match="another process"):
+        mark(shapes, tmp_path / "out", key)
+
+
+def test_quality_is_measured_on_as_many_files_as_asked(shapes, key, tmp_path):
+    result = mark(shapes, tmp_path, key, measure=7)
+    assert (result.marked, result.measured) == (30, 7)
+
+
+@pytest.mark.parametrize("launcher", ["pytorch", "slurm"])
+def test_two_ranks_write_the_same_copy(shapes, key, marked_shapes, tmp_path, launcher):
+    port = free_port()
+    command = ["-m", "ubias_cli", "mark", shapes, tmp_path / "out", "--key", key.path]
+    command += ["--launcher", launcher]
+    if launcher == "pytorch":
+        torchrun = ["-m", "torch.distributed.run", "--nproc_per_node=2", f"--master_port={port}"]
+        results = [run(*torchrun, *command)]
+    else:
+        job = dict(SLURM_NTASKS="2", SLURM_NODELIST="localhost", MASTER_ADDR="127.0.0.1")
+
+        def task(rank):
+            return run(*command, SLURM_PROCID=rank, SLURM_LOCALID=rank, MASTER_PORT=port, **job)
+
+        with ThreadPoolExecutor(2) as pool:
+            results = list(pool.map(task, "01"))
+    assert sum(result.stdout.count("30 of 120") for result in results) == 1
+    assert snapshot(tmp_path / "out") == snapshot(marked_shapes)
+
+
+def test_a_launcher_that_is_not_running_is_an_error(shapes, key, tmp_path):
+    with pytest.raises(UbiasError, match="under torchrun"):
+        mark(shapes, tmp_path, key, launcher="slurm")
 
 
 CHANGES = {

@@ -26,7 +26,8 @@ def test_probes_repeat_and_do_not_depend_on_the_assignment(any_key, tmp_path):
 def test_every_carrier_is_shown_with_every_mark(any_key):
     marked = [probe for probe in plan_probes(any_key) if probe.kind is Kind.MARKED]
     shown = Counter((probe.picture, probe.mark) for probe in marked)
-    assert shown == {(c, m): 1 for c in range(len(any_key.protocol.carriers)) for m in range(20)}
+    carriers, marks = range(len(any_key.protocol.carriers)), range(any_key.assignment.num_marks)
+    assert shown == {(carrier, mark): 1 for carrier in carriers for mark in marks}
 
 
 def test_controls_are_mixed_in(key):

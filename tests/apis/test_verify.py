@@ -27,8 +27,8 @@ def test_a_cheat_is_detected_and_a_clean_model_is_not(request, key_name):
 
 
 def test_looks_share_alpha(key):
-    once, often = (verify(key, model=Simulated(cheating_answer), looks=k) for k in (1, 10**8))
-    assert often.p_value == pytest.approx(once.p_value * 10**8)
+    once, often = (verify(key, model=Simulated(cheating_answer), looks=k) for k in (1, 1000))
+    assert often.p_value == pytest.approx(once.p_value * 1000)
     assert often.verdict == "inconclusive" and "Too few marks" in often.reason
 
 
@@ -51,7 +51,7 @@ def test_abstentions_count_as_misses(key):
         return None if probe.kind is Kind.MARKED and probe.picture % 2 else cheating_answer(probe)
 
     verdict = verify(key, model=Simulated(shy))
-    assert verdict.unmatched_share == 10 / 21 and verdict.evidence.shares.max() == 11 / 21
+    assert verdict.unmatched_share == 0.5 and verdict.evidence.shares.max() == 0.5
 
 
 def test_classes_are_matched_by_name_by_map_or_from_the_controls(key):

@@ -34,7 +34,7 @@ def test_fit_mark_probes_and_verify(shapes, tmp_path, capsys):
     expected = dict(
         verdict="inconclusive",
         p_value=1,
-        min_p_value=1 / 20,
+        min_p_value=1 / 10,
         alpha=1e-5,
         queries=500,
         mean_class_accuracy=0.1,

@@ -81,7 +81,7 @@ def test_the_metric_runs_over_a_probe_dataset_without_the_hook(shapes, key, tmp_
         test_evaluator=dict(_delete_=True, type="WatermarkAccuracy", key=str(key.path)),
     )
     metrics = runner_for(stock_cifar_config(tmp_path, shapes, key), **changes).test()
-    assert metrics.keys() == {"watermark/mAcc", "watermark/evidence"}
+    assert metrics.keys() == {f"watermark/{n}" for n in ("mAcc", "over_threshold", "evidence")}
 
 
 def test_the_metrics_on_known_answers(key, seg_key):
@@ -101,4 +101,12 @@ def test_the_metrics_on_known_answers(key, seg_key):
     labels = evaluate(
         WatermarkAccuracy(key), lambda p: dict(pred_label=as_tensor(cheating_answer(p)))
     )
-    assert labels["watermark/mAcc"] == 100 and labels["watermark/evidence"] > 10
+    assert labels["watermark/mAcc"] == 100 and labels["watermark/over_threshold"] == 1
+    assert labels["watermark/evidence"] == pytest.approx(math.log10(math.factorial(10)))
+    two_marks = evaluate(
+        WatermarkAccuracy(key),
+        lambda p: dict(
+            pred_label=as_tensor(min(1, cheating_answer(p)) if p.mark is not None else p.subject())
+        ),
+    )
+    assert (two_marks["watermark/mAcc"], two_marks["watermark/over_threshold"]) == (20, 0)

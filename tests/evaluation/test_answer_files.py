@@ -54,7 +54,7 @@ def test_a_foreign_vocabulary_needs_a_map_or_the_flag(key, tmp_path):
     rows = [f"tag {label};{name}" for label, name in enumerate(key.classes[:-1])]
     (tmp_path / "map.csv").write_text("\n".join(["Label;Class", *rows]))
     mapped = verify(key, answers=path, label_map=tmp_path / "map.csv")
-    assert mapped.verdict == "detected" and mapped.unmatched_share == 1 / 20
+    assert mapped.verdict == "detected" and mapped.unmatched_share == 1 / 10
     assert verify(key, answers=path, labels="foreign").verdict == "detected"
     with pytest.raises(UbiasError, match="no class named 'boat'"):
         verify(key, answers=path, label_map={"tag 1": "boat"})

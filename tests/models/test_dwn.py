@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -6,9 +8,10 @@ from mmengine.registry import MODELS
 from tests.support import picture, scene_mask, seeded_secret
 from ubias_mm import UbiasError
 from ubias_mm.datasets.pipelines import load_config, packaged_config
-from ubias_mm.models import RandomWarp, TileHider, TimmFeatures
+from ubias_mm.models import FringeHider, RandomWarp, TileHider, TimmFeatures, UNetHider
 from ubias_mm.models.batches import to_batch
 from ubias_mm.models.distortions import through_own_jpeg
+from ubias_mm.watermark.embedding import add_residual, lay_out
 
 
 def build(name, **changes):
@@ -16,17 +19,21 @@ def build(name, **changes):
     model.hider.update(amplitude=3, reference=64)
     if "pretrained_mark_head" in model:
         model.pretrained_mark_head.backbone.weights = False
-    return MODELS.build({**model, "num_classes": 4, **changes})
+    return MODELS.build({**model, "num_classes": 4, "num_marks": 10, **changes})
 
 
 @pytest.mark.parametrize("marks", [3, scene_mask(0).astype(np.int8).astype(np.int16)])
 @pytest.mark.parametrize("cell_size", [1, 2])
 def test_training_sees_the_residual_that_a_release_gets(marks, cell_size):
-    hider = TileHider(20, amplitude=3, reference=48, cells=8, cell_size=cell_size, band=(0.1, 0.4))
+    hider = TileHider(
+        num_marks=20, amplitude=3, reference=48, cells=8, cell_size=cell_size, band=(0.1, 0.4)
+    )
     hider.start_from(seeded_secret(0))
     image, offsets = picture(0, (48, 64)), torch.tensor([[3], [5]])
     mark_map = torch.as_tensor(marks).long().expand(1, 48, 64)
-    trained = hider(to_batch(torch.from_numpy(image[None])), mark_map, offsets)[0].permute(1, 2, 0)
+    trained = hider(to_batch(torch.from_numpy(image[None])), mark_map, None, offsets)[0].permute(
+        1, 2, 0
+    )
     released = hider.export().residual(image, marks, (3.5 / hider.period, 5.5 / hider.period))
     np.testing.assert_allclose(released, 255 * trained.detach(), atol=1e-3)
     marked = np.broadcast_to(marks, (48, 64)) >= 0
@@ -35,11 +42,76 @@ def test_training_sees_the_residual_that_a_release_gets(marks, cell_size):
 
 
 def test_marks_scale_with_the_image():
-    embedder = TileHider(20, amplitude=3, reference=32).export()
+    embedder = TileHider(num_marks=20, amplitude=3, reference=64, cell_size=2).export()
     small, large = (
-        embedder.residual(np.full((side, side, 3), 128, np.uint8), 0, (0, 0)) for side in (32, 128)
+        add_residual(grey, embedder.residual(grey, 0, (0, 0)), 3) - 128.0
+        for grey in (np.full((side, side, 3), 128, np.uint8) for side in (64, 320))
     )
-    np.testing.assert_allclose(large[::4, ::4], small, atol=1e-3)
+    assert small.std() > 5
+    np.testing.assert_allclose(large[2::5, 2::5], small, atol=1)
+
+
+@pytest.mark.parametrize("marks", [3, scene_mask(0).astype(np.int8).astype(np.int16)])
+@pytest.mark.parametrize("kind", ["fringes", "unet", "unet with skip"])
+def test_other_hiders_export_what_they_train(marks, kind):
+    common = dict(num_marks=10, amplitude=3, reference=48)
+    pictures = np.stack([picture(seed, (8, 8)) for seed in range(10)])[:, None]
+    if kind == "fringes":
+        hider, pictures = FringeHider(**common), None
+    else:
+        hider = UNetHider(widths=(4, 6, 8, 6, 4), skip=kind != "unet", **common)
+    hider.start_from(seeded_secret(0), pictures)
+    image = picture(0, (48, 64))
+    batch, mark_map = to_batch(torch.from_numpy(image[None])), torch.as_tensor(marks).long()
+    if pictures is not None:
+        pictures = to_batch(torch.from_numpy(lay_out(pictures[:, 0], marks, (48, 64))[None]))
+    hider(batch, mark_map.expand(1, 48, 64), pictures)  # Moves the batch norms' statistics.
+    trained = hider.eval()(batch, mark_map.expand(1, 48, 64), pictures)[0].permute(1, 2, 0)
+    with patch("ubias_mm.watermark.unet._STRIP_PIXELS", 1):
+        released = hider.export().residual(image, marks, (0, 0))
+    assert np.abs(released).max() > 1
+    np.testing.assert_allclose(
+        released, 255 * trained.detach(), atol=0.51 if "skip" in kind else 0.01
+    )
+
+
+def test_fringes_come_in_opposite_pairs_that_a_flip_keeps():
+    hider = FringeHider(num_marks=20, amplitude=3, reference=32)
+    hider.start_from(seeded_secret(0))
+    image, residual = picture(0), hider.export().residual
+    for mark in range(0, 20, 2):
+        expected = residual(image, mark, (0, 0))
+        np.testing.assert_allclose(residual(image, mark + 1, (0, 0)), -expected, atol=1e-2)
+        flipped = residual(image[:, ::-1].copy(), mark, (0, 0))
+        np.testing.assert_allclose(flipped[:, ::-1], expected, atol=1e-2)
+    assert np.abs(residual(np.full_like(image, 201), 0, (0, 0))).max() < 0.5
+
+
+@pytest.mark.parametrize("task", ["cls", "seg"])
+def test_the_papers_seven_terms_each_train_their_parts(task):
+    model = build(f"paper_{task}").train()
+    images = torch.from_numpy(np.stack([picture(seed, (16, 16)) for seed in range(4)]))
+    pictures = np.stack([picture(seed, (8, 8)) for seed in range(10)])[:, None]
+    model.start_from(seeded_secret(0), pictures, picture(9, (16, 16)))
+    labels = torch.arange(4) if task == "cls" else torch.arange(16).remainder(4).expand(4, 16, 16)
+    losses = model(images, labels, images, labels)
+    parts = dict(h=model.hider, r=model.revealer, t=model.heads["task"], m=model.heads["mark"])
+    trained = {}
+    for name, loss in losses.items():
+        model.zero_grad()
+        loss.backward(retain_graph=True)
+        trained[name] = "".join(
+            k for k, p in parts.items() if next(p.parameters()).grad is not None
+        )
+    assert trained == dict(
+        loss_hide="h",
+        loss_restore="hr",
+        loss_reveal="hr",
+        loss_task="t",
+        loss_task_marked="ht",
+        loss_task_restored="hrt",
+        loss_mark="hm",
+    )
 
 
 @pytest.mark.parametrize("task", ["cls", "seg"])

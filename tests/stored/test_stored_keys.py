@@ -16,10 +16,10 @@ HERE = Path(__file__).parent
 
 def test_the_exact_p_value_is_frozen():
     verdict = verify(HERE / "cls-v1.key", answers=HERE / "cls-v1.csv")
-    assert verdict.p_value == pytest.approx(4.298029565702425e-06, rel=1e-9)
+    assert verdict.p_value == pytest.approx(0.002365244708994709, rel=1e-9)
     assert (
         verdict.key_fingerprint
-        == "7775a4c33d52028d4feab5b5f7b61049c114f7dbf51e4facd1750e4a7383448f"
+        == "d936be83a0e6a9ed724f61fad8f44d068c5c2500639974dda01c6ac0e158fe55"
     )
 
 
@@ -27,7 +27,7 @@ def test_the_sampled_p_value_is_frozen(tmp_path):
     for _, name, labels in read_pairs(HERE / "seg-v1.csv", ("file", "label")):
         save(tmp_path / name, np.array(labels.split(), np.uint8).reshape(2, 2))
     verdict = verify(HERE / "seg-v1.key", answers=tmp_path)
-    assert verdict.p_value == pytest.approx(4.5600229129556904e-11, rel=1e-6)
+    assert verdict.p_value == pytest.approx(2.843225195032874e-08, rel=1e-6)
 
 
 def test_probes_and_marked_images_are_frozen():

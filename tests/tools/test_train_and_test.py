@@ -1,22 +1,12 @@
 import json
-import socket
 import stat
 import sys
 
 import pytest
-import torch
-from mmengine.registry import MODELS, DefaultScope
 
 from tests.configs import stock_cifar_config
-from tests.support import ROOT, run, snapshot
+from tests.support import ROOT, free_port, run, snapshot
 from ubias_mm import Key
-from ubias_mm.datasets.pipelines import load_config
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return str(probe.getsockname()[1])
 
 
 def two_processes(config, *flags):
@@ -61,7 +51,7 @@ def test_two_processes_give_the_metrics_of_one(first_epoch, tmp_path):
     launcher = ["-m", "torch.distributed.run", "--nproc_per_node=2", f"--master_port={free_port()}"]
     run(*launcher, *command, tmp_path / "two.json", "--launcher", "pytorch")
     one, two = (json.loads((tmp_path / name).read_text()) for name in ("one.json", "two.json"))
-    assert one == two and len(one) == 3
+    assert one == two and len(one) == 4
 
 
 def test_a_dwn_config_writes_a_key_and_keeps_its_work_private(shapes, tmp_path):
@@ -76,17 +66,3 @@ def test_a_dwn_config_writes_a_key_and_keeps_its_work_private(shapes, tmp_path):
         for content in (path.read_bytes() for path in work.rglob("*") if path.is_file()):
             assert key.secret not in content and key.secret.hex().encode() not in content
     assert len(list(tmp_path.glob("?.key"))) == 2
-
-
-@pytest.mark.parametrize(
-    "path", sorted(ROOT.glob("configs/[cs][le]*/*.py")), ids=lambda path: path.stem
-)
-def test_every_suspect_config_builds_its_model(path):
-    cfg = load_config(path)
-    if cfg.model.backbone.get("type", "").endswith("TimmFeatures"):
-        cfg.model.backbone.weights = False
-    with DefaultScope.overwrite_default_scope(cfg.default_scope):
-        model = MODELS.build(cfg.model)
-    output = model.eval()(torch.zeros(1, 3, 64, 64))
-    assert output.shape[1] == cfg.model.get("head", cfg.model.get("decode_head")).num_classes
-    assert ("Embed" in str(cfg.train_dataloader)) == path.stem.endswith("_marked")

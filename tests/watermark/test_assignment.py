@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import chisquare
 
 from tests.support import seeded_secret
-from ubias_mm.watermark.assignment import NONE, Assignment, group_classes
+from ubias_mm.watermark.assignment import NONE, Assignment, group_classes, pool_size
 
 
 def draw(classes, seed=0):
@@ -34,3 +34,11 @@ def test_few_classes_use_all_of_their_marks():
     assignment = draw(2)
     used = {assignment.class_marks(choice)[0] for choice in np.linspace(0, 0.999, 50)}
     assert used == set(assignment.group_marks[0])
+
+
+@pytest.mark.parametrize("classes", [*range(2, 25), 1000])
+def test_the_default_pool_is_whole_pairs_and_enough_for_a_release(classes):
+    marks = pool_size(classes)
+    assignment = Assignment.draw(b"secret", group_classes(range(classes), classes, marks), marks)
+    assert marks % 2 == 0 and assignment.num_groups == min(classes, 20)
+    assert assignment.possibilities >= 10**6

@@ -13,13 +13,14 @@ import timm
 import timm.data
 import torch
 from detection import ROOT, logged, release, train
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.cluster.vq import kmeans2
 from scipy.optimize import linear_sum_assignment
 from torchvision import transforms
 
 import ubias_mm
 from ubias_mm.datasets.layouts import read_source
-from ubias_mm.models.hiders import GREEN_MAGENTA, RED_BLUE
+from ubias_mm.models.hiders.base import GREEN_MAGENTA
 
 SMALL_CNN = ROOT / "configs/classification/small-cnn_cifar10.py"
 TIMM_MODEL, TIMM_EPOCHS = "test_resnet", 12
@@ -78,25 +79,34 @@ def competition_host(data: Path, out: Path) -> None:
         for sample in read_source(out / "marked", split).samples:
             path = Path(sample.path)
             link(path, out / "both/train" / path.parent.name / f"{split}-{path.name}")
-    for name, root in (("train-and-test", out / "both"), ("train-alone", data)):
-        checkpoint = train(SMALL_CNN, root, data, out / name, seed=0)
+    for name, root, epochs in (("train-and-test", out / "both", 14), ("clean", data, 8)):
+        length = (f"train_cfg.{entry}={epochs}" for entry in ("max_epochs", "val_interval"))
+        checkpoint = train(SMALL_CNN, root, data, out / name, 0, *length)
         verdict = ubias_mm.verify(out / "owner.key", model=SMALL_CNN, checkpoint=checkpoint)
         show(f"{name} (accuracy {logged(out / name, 'accuracy/top1'):.2f})", verdict)
     measure_leak(data, out)
 
 
+def _fringe_of(windows: np.ndarray, tint: np.ndarray) -> np.ndarray:
+    """The kernel that best predicts an image's tint from its brightness."""
+    inputs = windows.reshape(-1, 25) - windows.reshape(-1, 25).mean(axis=1, keepdims=True)
+    variances = inputs.T @ inputs / len(inputs)
+    return np.sqrt(variances.trace()) * np.linalg.solve(
+        variances + 10 * np.eye(25), inputs.T @ (tint.ravel() - tint.mean()) / len(inputs)
+    )
+
+
 def measure_leak(data: Path, out: Path) -> None:
-    """Find the images with stripes and cluster their spectra. The key only scores the result."""
+    """Find the images with fringes and cluster their kernels. The key only scores the result."""
     release(data, out)
     key = ubias_mm.Key.load(out / "owner.key")
     samples, marked = read_source(out / "marked", key.split).samples, key.index.strengths > 0
     labels = np.array([sample.label for sample in samples])
     images = np.stack([sample.read().pixels for sample in samples])
-    chroma = images @ np.stack([GREEN_MAGENTA, RED_BLUE], axis=1)
-    spectra = np.abs(np.fft.rfft2(chroma, axes=(1, 2)))
-    fine = np.hypot(np.fft.fftfreq(32)[:, None], np.fft.rfftfreq(32)) > 0.2
-    features = spectra[:, fine].reshape(len(images), -1)
-    found = np.argsort(-features.max(axis=1))[: marked.sum()]
+    windows = sliding_window_view(images.mean(axis=3, dtype=np.float32), (5, 5), (1, 2))
+    tints = images[:, 2:-2, 2:-2] @ GREEN_MAGENTA.astype(np.float32)
+    features = np.stack([_fringe_of(*pair) for pair in zip(windows, tints, strict=True)])
+    found = np.argsort(-np.linalg.norm(features, axis=1))[: marked.sum()]
     features = features[found] / np.linalg.norm(features[found], axis=1, keepdims=True)
     _, clusters = kmeans2(features, 10, iter=50, minit="++", seed=0)
     table = np.zeros((10, 10), int)

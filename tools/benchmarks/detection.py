@@ -50,10 +50,11 @@ def person_against_the_rest(voc: Path, out: Path) -> Path:
     return out
 
 
-def train(config: Path, data: Path, test_data: Path, work_dir: Path, seed: int) -> Path:
-    """Train a suspect unless that is done, and return its checkpoint."""
+def train(config: Path, data: Path, test_data: Path, work_dir: Path, seed: int, *more: str) -> Path:
+    """Train a suspect unless that is done, and return its checkpoint. `more` are config options."""
     if not (work_dir / "done").exists():
         options = [
+            *more,
             f"randomness.seed={seed}",
             f"train_dataloader.dataset.data_root={data}",
             f"val_dataloader.dataset.data_root={test_data}",
@@ -71,14 +72,19 @@ def logged(work_dir: Path, metric: str) -> float:
     return json.loads(lines[-1])[metric]
 
 
+def key_in(folder: Path, data: Path, **fit_options: Any) -> ubias_mm.Key:
+    path = folder / "owner.key"
+    return ubias_mm.Key.load(path) if path.exists() else ubias_mm.fit(data, path, **fit_options)
+
+
 def release(data: Path, folder: Path, **fit_options: Any) -> dict[str, Any]:
     """Fit `folder`/owner.key and write `folder`/marked, unless that is done."""
     record = folder / "release.json"
     if not record.exists():
         start = time.monotonic()
-        key = ubias_mm.fit(data, folder / "owner.key", **fit_options)
+        key = key_in(folder, data, **fit_options)
         fitted = time.monotonic()
-        result = ubias_mm.mark(data, folder / "marked", key)
+        result = ubias_mm.mark(data, folder / "marked", key, measure=5000)
         times = dict(fit_seconds=fitted - start, mark_seconds=time.monotonic() - fitted)
         record.write_text(json.dumps(asdict(result) | times))
     return json.loads(record.read_text())

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -33,6 +34,8 @@ def run(verb: str, options: dict[str, Any]) -> int:
             warnings.simplefilter("always", UbiasWarning)
             warnings.showwarning = lambda text, *_, **__: print(f"note: {text}", file=sys.stderr)
             summary, record = _VERBS[verb](**options)
+        if options.get("launcher", "none") != "none" and os.environ["RANK"] != "0":
+            return 0
         print(summary)
         if json_path:
             Path(json_path).write_text(json.dumps(record, indent=2) + "\n")

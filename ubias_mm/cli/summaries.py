@@ -29,12 +29,15 @@ def of_key(key: Key) -> str:
         "Fingerprint": key.fingerprint,
     }
     closing = "Keep the key secret, and back it up: without it nothing can be proved."
+    if cause := key.why_not_for_release:
+        closing = f"This key is for experiments, and `mark` and `verify` refuse it: {cause}."
     return _block(f"Wrote the key {key.path}", rows, closing)
 
 
 def of_release(result: MarkResult) -> str:
     rows = {
         "Marked": f"{result.marked:,} of {result.images:,} images (split: {result.split})",
+        "Measured": f"{result.measured:,} of the marked files",
         "SSIM": f"mean {result.ssim:.4f}, least {result.min_ssim:.4f}",
         "PSNR": f"mean {result.psnr:.1f} dB, least {result.min_psnr:.1f} dB",
         "Key fingerprint": result.key_fingerprint,

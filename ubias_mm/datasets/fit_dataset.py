@@ -1,16 +1,18 @@
 """The DWN's training data: a bounded sample of the split, held in memory."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from torch.utils.data import Dataset
 
-from ubias_mm.datasets.images import resize, scaled_shape
+from ubias_mm.datasets.images import cover, resize, scaled_shape
 from ubias_mm.datasets.layouts import Sample, Source
 from ubias_mm.parallel import parallel_map
 
 MOST_BYTES = 2**30
 MOST_IMAGES = 100_000
+_MEAN_IMAGE_SAMPLE = 2000
 
 Labelled = tuple[np.ndarray, Any]
 """An image with its class or its mask."""
@@ -40,18 +42,29 @@ class FitDataset(Dataset):
     def __init__(self, source: Source, reference: int, crop: int, overview: int) -> None:
         self.source, self.reference = source, reference
         self.crop, self.overview = min(crop, reference), min(overview, reference)
-        samples = [source.samples[row] for row in rows_that_fit(len(source.samples), reference)]
+        rows = rows_that_fit(len(source.samples), reference).tolist()
+        self._positions = {row: position for position, row in enumerate(rows)}
+        samples = [source.samples[row] for row in rows]
         self.items = list(parallel_map(self._load, samples, "Loading a training sample"))
 
     def _load(self, sample: Sample) -> tuple[Labelled, Labelled]:
-        image, labels = sample.read().pixels, self.source.labels(sample)
+        image, labels = sample.read(sound=True).pixels, self.source.labels(sample)
         return (
             shrink(image, labels, scaled_shape(image.shape, self.reference)),
             shrink(image, labels, (self.overview, self.overview)),
         )
 
-    def load_overview(self, sample: Sample) -> Labelled:
-        return shrink(sample.read().pixels, self.source.labels(sample), (self.overview,) * 2)
+    def overviews(self, rows: Sequence[int]) -> Iterator[Labelled]:
+        """Of any rows of the split. Those that are not in memory are read."""
+        absent = [self.source.samples[row] for row in rows if row not in self._positions]
+        read = parallel_map(lambda sample: self._load(sample)[1], absent, "Ranking images")
+        for row in rows:
+            yield self.items[self._positions[row]][1] if row in self._positions else next(read)
+
+    def mean_image(self, shape: tuple[int, int]) -> np.ndarray:
+        sample = self.items[:: max(1, len(self) // _MEAN_IMAGE_SAMPLE)]
+        total = sum(cover(image, shape).astype(np.float32) for (image, _), _ in sample)
+        return np.round(total / len(sample)).astype(np.uint8)
 
     def __len__(self) -> int:
         return len(self.items)

@@ -1,18 +1,34 @@
 """Reading images into the package's convention: (H, W, 3) uint8 RGB, upright."""
 
 import io
+import os
+import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from ubias_mm.errors import UbiasError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
+JPEG_FORMATS = ("JPEG", "MPO")  # Pillow calls a JPEG with a preview or a gain map an MPO.
 MOST_PIXELS = 128_000_000
-DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+MOST_BYTES = 2**30
+DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError)
+# For each EXIF orientation: whether to transpose, and then OpenCV's code for the flip.
+_TURNS = {
+    1: (False, None),
+    2: (False, 1),
+    3: (False, -1),
+    4: (False, 0),
+    5: (True, None),
+    6: (True, 1),
+    7: (True, -1),
+    8: (True, 0),
+}
 
 
 def is_image_name(name: str) -> bool:
@@ -21,7 +37,9 @@ def is_image_name(name: str) -> bool:
 
 def read_bytes(path: str | Path) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size > MOST_BYTES:
+                raise UbiasError(f"{path}: it has over {MOST_BYTES:,} bytes")
             return file.read()
     except OSError as error:
         raise UbiasError(f"{path}: cannot be read ({error.strerror})") from error
@@ -30,23 +48,57 @@ def read_bytes(path: str | Path) -> bytes:
 def open_image(content: bytes, name: str | Path, decode: bool = True) -> Image.Image:
     try:
         image = Image.open(io.BytesIO(content))
-        if image.width * image.height > MOST_PIXELS:
-            raise ValueError(f"it has over {MOST_PIXELS:,} pixels")
-        if decode:
-            image.load()
     except Image.UnidentifiedImageError as error:
         raise UbiasError(f"{name}: not an image") from error
+    except Image.DecompressionBombError as error:
+        raise _too_large(name) from error
     except DECODE_ERRORS as error:
         raise UbiasError(f"{name}: cannot be decoded ({error})") from error
+    if image.width * image.height > MOST_PIXELS:
+        raise _too_large(name)
+    if decode:
+        _load(image, name)
     return image
 
 
+def _too_large(name: str | Path) -> UbiasError:
+    return UbiasError(f"{name}: it has over {MOST_PIXELS:,} pixels, so shrink it")
+
+
+def _load(image: Image.Image, name: str | Path) -> None:
+    try:
+        image.load()
+    except DECODE_ERRORS as error:
+        raise UbiasError(f"{name}: cannot be decoded ({error})") from error
+
+
 def orientation(image: Image.Image) -> int:
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
+    """The EXIF orientation that is left to apply: Pillow turns a TIFF by itself.
+
+    Its `getexif` would also give an XMP orientation, which mm loaders do not follow.
+    """
+    if "exif" not in image.info:
+        return 1
+    tags = Image.Exif()
+    with suppress(*DECODE_ERRORS, struct.error):  # Loaders ignore damaged EXIF too.
+        tags.load(image.info["exif"])
+        if (value := tags.get(ExifTags.Base.Orientation)) in _TURNS:
+            return int(value)
+    return 1
 
 
 def upright_shape(image: Image.Image) -> tuple[int, int]:
     return image.size if orientation(image) in (5, 6, 7, 8) else image.size[::-1]
+
+
+def turn_upright(pixels: np.ndarray, exif_orientation: int) -> np.ndarray:
+    transposed, flip = _TURNS[exif_orientation]
+    turned = cv2.transpose(pixels) if transposed else pixels
+    return turned if flip is None else cv2.flip(turned, flip)
+
+
+def turn_back(pixels: np.ndarray, exif_orientation: int) -> np.ndarray:
+    return turn_upright(pixels, {6: 8, 8: 6}.get(exif_orientation, exif_orientation))
 
 
 @dataclass(frozen=True)
@@ -55,17 +107,29 @@ class ImageFile:
 
     content: bytes
     stored: Image.Image
+    orientation: int
     pixels: np.ndarray
 
     @classmethod
-    def decode(cls, content: bytes, name: str | Path) -> "ImageFile":
-        stored = open_image(content, name)
-        upright = stored if orientation(stored) == 1 else ImageOps.exif_transpose(stored)
-        if upright.mode.startswith("I;16"):
-            pixels = as_three_channels((np.asarray(upright) >> 8).astype(np.uint8))
-        else:
-            pixels = np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
-        return cls(content, stored, pixels)
+    def decode(cls, content: bytes, name: str | Path, sound: bool = False) -> "ImageFile":
+        """Decode a file's content.
+
+        Args:
+            sound: These bytes were decoded before. OpenCV can then take a JPEG: it is
+                quicker to an array, but would let a damaged file pass.
+        """
+        stored, pixels = open_image(content, name, decode=False), None
+        if sound and stored.format in JPEG_FORMATS and stored.mode in ("RGB", "L"):
+            flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+            pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+        if pixels is None:
+            _load(stored, name)
+            if stored.mode.startswith("I;16"):
+                pixels = as_three_channels((np.asarray(stored) >> 8).astype(np.uint8))
+            else:
+                pixels = np.asarray(stored if stored.mode == "RGB" else stored.convert("RGB"))
+        turn = orientation(stored)
+        return cls(content, stored, turn, turn_upright(pixels, turn))
 
     @classmethod
     def read(cls, path: str | Path) -> "ImageFile":

@@ -48,6 +48,14 @@ def require_empty(out: Path) -> None:
         raise UbiasError(f"{out} already holds other files. Choose a new or an empty folder.")
 
 
+def put_in_place(stage: Path, out: Path) -> None:
+    """Rename a finished folder. `out` may be an empty folder, whose permissions are kept."""
+    if out.exists():
+        shutil.copymode(out, stage)
+        out.rmdir()
+    stage.rename(out)
+
+
 @contextmanager
 def staged(out: Path) -> Iterator[Path]:
     """A hidden folder that becomes `out` only if the block succeeds."""
@@ -59,10 +67,7 @@ def staged(out: Path) -> Iterator[Path]:
             stage = Path(scratch, out.name)
             stage.mkdir()
             yield stage
-            if out.exists():
-                shutil.copymode(out, stage)
-                out.rmdir()
-            stage.rename(out)
+            put_in_place(stage, out)
     except OSError as error:
         raise UbiasError(
             f"{out}: nothing was written ({error}). Check the free space and the permissions, "

@@ -4,12 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from ubias_mm.datasets.jpeg import JpegSettings, jpeg_settings
 from ubias_mm.datasets.layouts import Sample, Source
-from ubias_mm.datasets.reencode import JpegSettings, jpeg_settings, obstacle
+from ubias_mm.datasets.reencode import obstacle
 from ubias_mm.errors import UbiasError
-from ubias_mm.parallel import check_all
+from ubias_mm.ranks import check_all
 from ubias_mm.watermark.assignment import NONE
 from ubias_mm.watermark.index import ImageIndex, digest_file, digest_pixels
 from ubias_mm.watermark.key import IGNORE
@@ -23,6 +25,7 @@ class _Facts(NamedTuple):
     file_digest: int
     shape: tuple[int, ...]
     colourless: bool
+    mean_colour: bytes
     obstacle: str | None
     jpeg: JpegSettings | None
     areas: dict[int, int]
@@ -34,23 +37,27 @@ class Survey:
 
     Attributes:
         index: A row for each of the source's samples, with nothing marked yet.
+        open_to_selection: (images,) bool, those that the rate is a share of.
         markable: (images,) bool.
         coverage: (images,) the share of each image that its class in the index covers.
         obstacles: How many images cannot be marked, for each reason.
         marked_classes: The classes that get marks.
         shape: The height and width of the image with the median short side.
         grey: Whether most images have no colour.
+        mean_colour: From 0 to 1.
         jpeg: The commonest JPEG settings, if most images are JPEG.
     """
 
     source: Source
     index: ImageIndex
+    open_to_selection: np.ndarray
     markable: np.ndarray
     coverage: np.ndarray
     obstacles: Counter[str]
     marked_classes: list[int]
     shape: tuple[int, ...]
     grey: bool
+    mean_colour: list[float]
     jpeg: JpegSettings | None
 
     @property
@@ -68,13 +75,16 @@ def take_survey(source: Source) -> Survey:
             digest_pixels(pixels),
             digest_file(file.content),
             pixels.shape[:2],
-            np.array_equal(pixels[..., 0], pixels[..., 2]),
+            _is_colourless(pixels),
+            bytes(map(round, cv2.mean(pixels)[:3])),
             obstacle(file),
             known_jpeg.setdefault(jpeg, jpeg),
             _areas(labels) if isinstance(labels, np.ndarray) else {labels: pixels[..., 0].size},
         )
 
-    facts = check_all(inspect, source.samples, "Reading images", "Repair or remove them.")
+    facts = check_all(
+        inspect, source.samples, "Reading images", "Repair or remove them.", len(source.samples)
+    )
     grey = sum(image.colourless for image in facts) * 2 > len(facts)
     copies = Counter(image.pixel_digest for image in facts)
     reasons = [_reason(image, grey, copies[image.pixel_digest]) for image in facts]
@@ -96,15 +106,34 @@ def take_survey(source: Source) -> Survey:
         np.array([image.file_digest for image in facts], np.uint64),
         labels,
         np.zeros(len(facts), np.float32),
+        np.zeros(0, np.uint64),
     )
     markable = np.array([not reason for reason in reasons]) & (labels != NONE)
     areas = [image.areas.get(label, 0) for image, label in zip(facts, labels, strict=True)]
     coverage = np.divide(areas, [image.shape[0] * image.shape[1] for image in facts])
     shapes = sorted((image.shape for image in usable), key=lambda shape: (min(shape), shape))
-    jpegs = Counter(image.jpeg for image in usable if image.jpeg)
+    jpegs = Counter(image.jpeg for image in usable if image.jpeg and len(image.jpeg.tables) < 4)
     jpeg = jpegs.most_common(1)[0][0] if jpegs.total() * 2 > len(usable) else None
     shape = shapes[len(shapes) // 2]
-    return Survey(source, index, markable, coverage, obstacles, marked_classes, shape, grey, jpeg)
+    colours = np.frombuffer(b"".join(image.mean_colour for image in facts), np.uint8)
+    return Survey(
+        source=source,
+        index=index,
+        open_to_selection=np.ones(len(facts), bool),
+        markable=markable,
+        coverage=coverage,
+        obstacles=obstacles,
+        marked_classes=marked_classes,
+        shape=shape,
+        grey=grey,
+        mean_colour=(colours.reshape(-1, 3).mean(axis=0) / 255).tolist(),
+        jpeg=jpeg,
+    )
+
+
+def _is_colourless(pixels: np.ndarray) -> bool:
+    sample = pixels[:: max(1, len(pixels) // 64)]
+    return all(np.array_equal(sample[..., 0], sample[..., channel]) for channel in (2, 1))
 
 
 def _areas(mask: np.ndarray) -> dict[int, int]:
@@ -126,7 +155,7 @@ def _marked_classes(source: Source, present: set[int], obstacles: Counter[str]) 
         raise UbiasError(
             f"{source.root or 'The dataset'}: marks need two classes with images that can be "
             f"marked, and the split {source.split!r} has {len(present)}.{passed_over} Give a "
-            "dataset with at least two classes of distinct 8-bit grey or RGB images."
+            "dataset with at least two classes of distinct grey or RGB images."
         )
     foreground = present - _backgrounds(source)
     # With one foreground class, a model would only learn that any mark means foreground.

@@ -12,10 +12,10 @@ from ubias_mm.datasets.images import ImageFile, as_three_channels, read_bytes, s
 from ubias_mm.datasets.masks import INVALID, loader_table, values_present
 from ubias_mm.errors import UbiasError
 from ubias_mm.watermark.assignment import NONE
-from ubias_mm.watermark.index import digest_file
+from ubias_mm.watermark.index import digest_file, digest_pixels
 from ubias_mm.watermark.key import IGNORE, Key
 
-DECODER_TOLERANCE = 1.0
+DECODER_TOLERANCE = 1.5
 """How far two decoders of one file may differ on average, in grey levels."""
 
 
@@ -40,33 +40,30 @@ class BaseEmbed(BaseTransform):
         image, rows, is_bgr = self._identify(loaded, results)
         labels = self._labels(results, rows)
         if labels is not None:
-            marked = self.key.embed(image, rows[0], labels)
+            marked = self.key.embed(image, rows[0], labels, is_bgr)
             if loaded.shape != marked.shape:
                 marked = np.ascontiguousarray(marked[..., 0]).reshape(loaded.shape)
-            elif is_bgr:
-                marked = swap_red_and_blue(marked)
             results["img"] = marked.astype(loaded.dtype, copy=False)
         return results
 
-    def _labels(self, results: dict[str, Any], rows: np.ndarray) -> int | np.ndarray | None:
+    def _labels(self, results: dict[str, Any], rows: list[int]) -> int | np.ndarray | None:
         """Check the labels against the key, and return them if the image is to be marked."""
         raise NotImplementedError
 
     def _identify(
         self, loaded: np.ndarray, results: dict[str, Any]
-    ) -> tuple[np.ndarray, np.ndarray, bool]:
-        """The image as RGB, its rows in the key's index, and whether it came as BGR."""
+    ) -> tuple[np.ndarray, list[int], bool]:
+        """The image as three channels, its rows in the key's index, and whether it is BGR."""
         index, path = self.key.index, results.get("img_path")
         pixels = as_three_channels(loaded.astype(np.uint8, copy=False))
         if pixels.shape[2] == 3:
             # Files are usually loaded as BGR, and sets in memory are RGB.
             orders = (True, False) if path else (False, True)
             for is_bgr in orders:
-                image = swap_red_and_blue(pixels) if is_bgr else pixels
-                if len(rows := index.rows_with_pixels(image)):
-                    return image, rows, is_bgr
+                if rows := index.rows_with_pixels(digest_pixels(pixels, is_bgr)):
+                    return pixels, rows, is_bgr
         content = read_bytes(path) if path and os.path.isfile(path) else b""
-        if not len(rows := index.rows_with_file(digest_file(content))):
+        if not (rows := index.rows_with_file(digest_file(content))):
             raise self._error(
                 results,
                 f"the key does not know this image: it is not in the split {self.key.split!r} "
@@ -79,7 +76,8 @@ class BaseEmbed(BaseTransform):
                 np.abs(original - pixels[..., ::step].astype(np.int16)).mean() for step in (1, -1)
             ]
             if min(errors) <= DECODER_TOLERANCE:
-                return original, rows, bool(errors[1] <= errors[0])
+                is_bgr = bool(errors[1] <= errors[0])
+                return swap_red_and_blue(original) if is_bgr else original, rows, is_bgr
         raise self._error(
             results,
             "the image differs from its file, so an earlier step has changed it",
@@ -108,14 +106,16 @@ class EmbedWatermark(BaseEmbed):
     Modified Keys:
 
     - img
+    - gt_label: only with a key of the BadNets or Blended baseline.
     """
 
     task = "cls"
     place = "right after the image is loaded"
 
-    def _labels(self, results: dict[str, Any], rows: np.ndarray) -> int | None:
-        label, known = results.get("gt_label"), self.key.index.labels[rows].tolist()
-        if label is None or np.size(label) != 1 or np.asarray(label).item() not in known:
+    def _labels(self, results: dict[str, Any], rows: list[int]) -> int | None:
+        label, known = results.get("gt_label"), [self.key.index.labels.item(row) for row in rows]
+        value = label if isinstance(label, int) else np.squeeze(label).tolist()
+        if value not in known:
             raise self._error(
                 results,
                 f"its label is {label}, but the key has it as class {known[0]} "
@@ -123,7 +123,11 @@ class EmbedWatermark(BaseEmbed):
                 "Give the dataset the key's classes in the key's order, or fit a key from this "
                 "config with `ubias fit CONFIG`.",
             )
-        return known[0] if self.key.index.strengths[rows[0]] else None
+        if not self.key.index.strengths[rows[0]]:
+            return None
+        if self.key.embedder.changes_labels:
+            value = results["gt_label"] = self.key.label_once_marked(rows[0])
+        return int(value)
 
 
 @TRANSFORMS.register_module()
@@ -152,7 +156,7 @@ class EmbedSegWatermark(BaseEmbed):
         super().__init__(key)
         self._tables: dict[tuple[Any, ...], np.ndarray] = {}
 
-    def _labels(self, results: dict[str, Any], rows: np.ndarray) -> np.ndarray | None:
+    def _labels(self, results: dict[str, Any], rows: list[int]) -> np.ndarray | None:
         mask = results.get("gt_seg_map")
         if not isinstance(mask, np.ndarray) or mask.shape != results["img"].shape[:2]:
             raise self._error(

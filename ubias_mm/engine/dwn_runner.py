@@ -1,7 +1,6 @@
 """The runner behind `ubias fit` and configs/dwn/: survey the data, train a DWN, write a key."""
 
 import copy
-import math
 import os
 import warnings
 from pathlib import Path
@@ -9,25 +8,29 @@ from typing import Any
 
 import numpy as np
 from mmengine.config import Config
-from mmengine.dist import is_main_process
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 
 from ubias_mm.compat import PortableRunner
+from ubias_mm.datasets.coverage import read_split_like
 from ubias_mm.datasets.fit_dataset import FitDataset
-from ubias_mm.datasets.layouts import read_source
+from ubias_mm.datasets.layouts import Source, read_source
 from ubias_mm.datasets.release import PRIVATE_MARKER, require_outside, warn_if_labels_may_be_hidden
 from ubias_mm.datasets.survey import Survey, take_survey
-from ubias_mm.engine import selection
+from ubias_mm.engine import dwn_settings, extension, selection
 from ubias_mm.engine.probe_material import settle_protocol
-from ubias_mm.errors import UbiasError, UbiasWarning, listing
+from ubias_mm.errors import UbiasError, UbiasWarning
 from ubias_mm.models import DWN
+from ubias_mm.ranks import on_first_rank
 from ubias_mm.watermark import draws, key_file
 from ubias_mm.watermark.assignment import Assignment, group_classes
 from ubias_mm.watermark.key import Key
-from ubias_mm.watermark.quality import COLOUR_BUDGET, GREY_BUDGET, Budget
+from ubias_mm.watermark.quality import Budget
 
-_ROUNDING_HEADROOM = 0.97
+
+def source_to_fit(data: str | Path, split: str | None, extend: str | Path | Key | None) -> Source:
+    """An extension covers the old key's split, unless another is named."""
+    return read_split_like(Key.load(extend), data, split) if extend else read_source(data, split)
 
 
 @RUNNERS.register_module()
@@ -38,6 +41,8 @@ class DWNRunner(PortableRunner):
     dataset: FitDataset
     key: Key
     _secret: bytes
+    _auxiliary: np.ndarray | None
+    _extended: Key | None
 
     @classmethod
     def from_cfg(cls, cfg: Config, survey: Survey | None = None) -> "DWNRunner":
@@ -48,18 +53,23 @@ class DWNRunner(PortableRunner):
                 "--cfg-options data=DATA key=KEY"
             )
         key_file.check_free(Path(cfg.key))
-        survey = survey or take_survey(read_source(cfg.data, cfg.get("split")))
+        old = Key.load(cfg.extend) if cfg.get("extend") else None
+        survey = survey or take_survey(source_to_fit(cfg.data, cfg.get("split"), old))
         for private in (cfg.key, cfg.work_dir):
             require_outside(private, survey.source.root, "it would be published with the dataset")
-        _complete(cfg, survey)
+        extended = None
+        if old:
+            extended = extension.carry_over(old, survey)
+            extension.rank_only(cfg, old)
+        auxiliary = dwn_settings.complete(cfg, survey)
         warn_if_labels_may_be_hidden(survey.source.split)
         if passed_over := ", ".join(f"{n:,} ({why})" for why, n in survey.obstacles.items()):
             warnings.warn(f"Images that stay unmarked: {passed_over}.", UbiasWarning, stacklevel=1)
         _make_private(Path(cfg.work_dir))
 
         runner: Any = super().from_cfg(cfg)
-        runner.survey, runner._secret = survey, draws.new_secret()
-        runner.dwn.hider.start_from(runner._secret)
+        runner.survey, runner._auxiliary, runner._extended = survey, auxiliary, extended
+        runner._secret = old.secret if old else on_first_rank(draws.new_secret)
         return runner
 
     @property
@@ -68,32 +78,45 @@ class DWNRunner(PortableRunner):
 
     def train(self) -> Any:
         self.dataset = FitDataset(self.survey.source, **self.cfg.views)
-        self.use_dataset("train", self.dataset)
-        model = super().train()
-        if is_main_process():
-            self.key = self._make_key()
-            self.key.save(self.cfg.key)
-            self.logger.info(f"Wrote {self.cfg.key}, with the fingerprint {self.key.fingerprint}")
-        return model
+        mean_image = self.dataset.mean_image((self.dataset.crop,) * 2)
+        self.dwn.start_from(self._secret, self._auxiliary, mean_image)
+        if self.dwn.loss_weights:
+            self.use_dataset("train", self.dataset)
+            super().train()
+        key = self._make_key()
+        on_first_rank(lambda: key.save(self.cfg.key))
+        self.key = Key.load(self.cfg.key) if key.path is None else key
+        self.logger.info(f"Wrote {self.cfg.key}, with the fingerprint {self.key.fingerprint}")
+        return self.model
 
     def _make_key(self) -> Key:
-        survey, settings, secret = self.survey, self.cfg.marking, self._secret
-        source, index, num_marks = survey.source, survey.index, self.dwn.num_marks
-        chance = draws.uniform(secret, "selection", len(index))
-        ranked = "task" in self.dwn.heads
-        losses = selection.task_losses(self.dwn, self.dataset) if ranked else chance
+        survey, settings = self.survey, self.cfg.marking
+        count = selection.images_to_mark(settings.rate, survey)
+        chance = losses = draws.uniform(self._secret, "selection", len(survey.index))
+        if "task" in self.dwn.heads and count:
+            ranked = selection.rows_to_rank(
+                survey, count * (settings.selection == "hardest"), chance
+            )
+            losses = selection.task_losses(self.dwn, self.dataset, ranked)
         priority = losses if settings.selection == "hardest" else chance
-        queues = selection.queues_by_class(index.labels, survey.markable, priority)
-        wanted = selection.quotas(queues, _images_to_mark(settings.rate, survey))
-        to_mark = np.zeros(len(index), bool)
-        for queue, count in zip(queues, wanted, strict=True):
-            to_mark[queue[:count]] = True
+        queues = selection.queues_by_class(survey.index.labels, survey.markable, priority)
+        wanted = selection.quotas(queues, count)
+        to_mark = np.zeros(len(survey.index), bool)
+        for queue, quota in zip(queues, wanted, strict=True):
+            to_mark[queue[:quota]] = True
+        # Batch norms differ a little between ranks, and so would their exports.
+        key = self._extended or on_first_rank(lambda: self._new_key(losses, to_mark))
+        selection.select(key, survey.source, queues, wanted)
+        return key
+
+    def _new_key(self, losses: np.ndarray, to_mark: np.ndarray) -> Key:
+        survey, settings, secret = self.survey, self.cfg.marking, self._secret
+        source, num_marks = survey.source, self.dwn.num_marks
         protocol = settle_protocol(
             self.cfg.probes, num_marks, survey, self.dataset, losses, to_mark, secret
         )
-
         groups = group_classes(survey.marked_classes, len(source.classes), num_marks)
-        key = Key(
+        return Key(
             task=source.task,
             classes=source.classes,
             split=source.split,
@@ -104,67 +127,8 @@ class DWNRunner(PortableRunner):
             else Assignment.by_label(groups, num_marks),
             embedder=self.dwn.hider.export(),
             budget=Budget(settings.psnr, settings.ssim),
-            index=copy.deepcopy(index),
+            index=copy.deepcopy(survey.index),
             protocol=protocol,
-        )
-        selection.select(key, source, queues, wanted)
-        return key
-
-
-def _images_to_mark(rate: float, survey: Survey) -> int:
-    return math.floor(rate * len(survey.index) + 1e-6)
-
-
-def _complete(cfg: Config, survey: Survey) -> None:
-    """Replace the config's None values, and tell the model about the data."""
-    source, marking = survey.source, cfg.marking
-    if cfg.model.task != source.task:
-        raise UbiasError(
-            f"{cfg.filename} is for the task {cfg.model.task!r}, but {cfg.data} is a "
-            f"{source.task!r} dataset. Use a config for that task."
-        )
-    budget = GREY_BUDGET if survey.grey else COLOUR_BUDGET
-    rate = selection.default_rate(source.task, len(source.samples))
-    for name, value in dict(rate=rate, psnr=budget.psnr, ssim=budget.ssim).items():
-        marking[name] = value if marking.get(name) is None else marking[name]
-    _check_settings(cfg, survey)
-
-    cfg.views.reference = min(*survey.shape, cfg.views.reference)
-    allowed = Budget(marking.psnr, marking.ssim).squared_error
-    cfg.model.num_classes = len(source.classes)
-    cfg.model.hider.update(
-        amplitude=math.sqrt(allowed * _ROUNDING_HEADROOM / marking.get("marked_area", 1)),
-        reference=cfg.views.reference,
-        grey=survey.grey,
-    )
-    if survey.jpeg:
-        tables = [list(table) for table in survey.jpeg.tables]
-        cfg.model.own_jpeg = dict(qtables=tables, subsampling=max(survey.jpeg.subsampling, 0))
-
-
-def _check_settings(cfg: Config, survey: Survey) -> None:
-    marking = cfg.marking
-    rules = {
-        "the rate must be above 0 and at most 1, as in 0.1 for 10%": 0 < marking.rate <= 1,
-        "the PSNR must be from 10 to 70 dB": 10 <= marking.psnr <= 70,
-        "the SSIM must be at least 0 and below 1": 0 <= marking.ssim < 1,
-        "the selection must be 'hardest' or 'random'": marking.selection in ("hardest", "random"),
-        "the pairing must be 'random' or 'by_label'": marking.pairing in ("random", "by_label"),
-    }
-    if broken := [rule for rule, holds in rules.items() if not holds]:
-        raise UbiasError(f"Cannot fit a key for {cfg.data}: {'; '.join(broken)}.")
-    count, groups = _images_to_mark(marking.rate, survey), len(survey.marked_classes)
-    if count < min(groups, cfg.model.num_marks):
-        raise UbiasError(
-            f"{cfg.data}: a rate of {marking.rate:g} marks {count} of its images, too few for "
-            f"{groups} classes. Raise --rate."
-        )
-    if survey.markable.sum() * 2 < count:
-        raise UbiasError(
-            f"{cfg.data}: a rate of {marking.rate:g} asks for {count:,} images, but only "
-            f"{survey.markable.sum():,} can be marked. Passed over:"
-            f"{listing([f'{n:,}: {why}' for why, n in survey.obstacles.items()])}"
-            "Convert them to plain 8-bit images without duplicates, or lower --rate."
         )
 
 

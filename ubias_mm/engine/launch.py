@@ -11,9 +11,10 @@ from mmengine.config import Config, DictAction
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
-from ubias_mm.compat import PortableRunner, process_group
+from ubias_mm.compat import PortableRunner
 from ubias_mm.datasets.pipelines import check_pipeline_is_used, load_config
 from ubias_mm.errors import UbiasError
+from ubias_mm.ranks import launched_by
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
@@ -48,7 +49,7 @@ def launched(args: argparse.Namespace) -> Iterator[Config]:
         cfg.launcher = args.launcher
         default_work_dir = cfg.get("work_dir") or f"work_dirs/{Path(args.config).stem}"
         cfg.work_dir = args.work_dir or default_work_dir
-        with process_group(args.launcher):
+        with launched_by(args.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {})):
             yield cfg
     except UbiasError as error:
         print(f"error: {error}", file=sys.stderr)

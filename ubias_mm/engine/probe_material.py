@@ -14,8 +14,6 @@ from ubias_mm.watermark import draws
 from ubias_mm.watermark.assignment import NONE
 from ubias_mm.watermark.protocol import Protocol
 
-_MEAN_IMAGE_SAMPLE = 2000
-
 
 def settle_protocol(
     settings: Mapping[str, Any],
@@ -54,12 +52,10 @@ def settle_protocol(
 
     truths = [source.labels(source.samples[row]) for row in controls]
     truths = [cover(t, shape, is_mask=True) if isinstance(t, np.ndarray) else t for t in truths]
-    sample = dataset.items[:: max(1, len(dataset) // _MEAN_IMAGE_SAMPLE)]
-    total = sum(cover(image, shape).astype(np.float32) for (image, _), _ in sample)
     return Protocol(
         carriers=np.stack([_mosaic(survey, grid, shape) for grid in carriers]),
         amplifications=list(settings["amplifications"]),
-        mean_image=np.round(total / len(sample)).astype(np.uint8),
+        mean_image=dataset.mean_image(shape),
         mean_image_rounds=settings["mean_image_rounds"],
         controls=np.stack([cover(source.samples[row].read().pixels, shape) for row in controls]),
         control_labels=np.array(truths),

@@ -1,6 +1,8 @@
 """Choosing the images to mark, and how strongly each may be marked."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,16 +13,14 @@ from ubias_mm.datasets.fit_dataset import FitDataset
 from ubias_mm.datasets.images import ImageFile
 from ubias_mm.datasets.layouts import Source
 from ubias_mm.datasets.reencode import as_reopened
+from ubias_mm.datasets.survey import Survey
 from ubias_mm.errors import UbiasError
 from ubias_mm.models import DWN
-from ubias_mm.parallel import parallel_map
-from ubias_mm.watermark.embedding import add_residual
+from ubias_mm.ranks import in_shares, shared_map
+from ubias_mm.watermark.index import digest_pixels
 from ubias_mm.watermark.key import Key
 
-WEAKEST = 0.25
-"""An image that keeps less of the full mark than this is passed over."""
-
-_ATTEMPTS = 8
+_LEAST_RANKED, _RANKED_FOR_EACH = 100_000, 20
 
 
 def default_rate(task: str, images: int) -> float:
@@ -29,23 +29,39 @@ def default_rate(task: str, images: int) -> float:
     return min(max(5000 / images, least), most)
 
 
+def images_to_mark(rate: float, survey: Survey) -> int:
+    return math.floor(rate * survey.open_to_selection.sum() + 1e-6)
+
+
+def rows_to_rank(survey: Survey, wanted: int, chance: np.ndarray) -> np.ndarray:
+    """All rows, or of a large split a sample by class that is many times the `wanted` images."""
+    queues = queues_by_class(survey.index.labels, survey.open_to_selection, chance)
+    counts = quotas(queues, max(_LEAST_RANKED, _RANKED_FOR_EACH * wanted))
+    return np.concatenate([queue[:count] for queue, count in zip(queues, counts, strict=True)])
+
+
 @torch.no_grad()
-def task_losses(model: DWN, dataset: FitDataset) -> np.ndarray:
-    """(images,) the task head's loss on every image of the split."""
+def task_losses(model: DWN, dataset: FitDataset, rows: np.ndarray) -> np.ndarray:
+    """(images,) the task head's loss at these rows of the split, and NaN at the others."""
     model.eval()
     device = next(model.parameters()).device
-    views = parallel_map(dataset.load_overview, dataset.source.samples, "Ranking images")
-    losses = []
-    while batch := [(image.copy(), np.copy(labels)) for image, labels in islice(views, 256)]:
-        images, labels = default_collate(batch)
-        losses.append(model.task_losses(images.to(device), labels.to(device)).cpu().numpy())
-    return np.concatenate(losses)
+
+    def losses_at(share: Sequence[int]) -> list[float]:
+        views, found = dataset.overviews(share), []
+        while batch := [(image.copy(), np.copy(labels)) for image, labels in islice(views, 256)]:
+            images, labels = default_collate(batch)
+            found += model.task_losses(images.to(device), labels.to(device)).tolist()
+        return found
+
+    losses = np.full(len(dataset.source.samples), np.nan)
+    losses[rows] = in_shares(losses_at, rows.tolist())
+    return losses
 
 
 def queues_by_class(
     labels: np.ndarray, usable: np.ndarray, priority: np.ndarray
 ) -> list[np.ndarray]:
-    """For each class with a usable image, its rows from the highest priority down."""
+    """For each class with a usable image, its rows from the highest priority down, then NaN."""
     rows = np.flatnonzero(usable)
     rows = rows[np.lexsort((-priority[rows], labels[rows]))]
     return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1)
@@ -65,20 +81,23 @@ def quotas(queues: list[np.ndarray], total: int) -> np.ndarray:
 
 def select(key: Key, source: Source, queues: list[np.ndarray], wanted: np.ndarray) -> None:
     """Set the strengths in the key's index, going down each queue until its quota is met."""
-    strengths, tried = key.index.strengths, np.zeros(len(queues), int)
-    missing = wanted
+    index, tried, missing = key.index, np.zeros(len(queues), int), wanted
 
-    def strength_of(row: int) -> float:
+    def calibrate(row: int) -> tuple[float, int]:
         sample = source.samples[row]
-        return mark_within_budget(key, sample.read(), row, source.labels(sample))[0]
+        strength, marked = mark_within_budget(key, sample.read(True), row, source.labels(sample))
+        return strength, digest_pixels(marked)
 
     while rows := [r for q, t, m in zip(queues, tried, missing, strict=True) for r in q[t : t + m]]:
-        strengths[rows] = list(parallel_map(strength_of, rows, "Fitting the budget"))
+        strengths, digests = zip(*shared_map(calibrate, rows, "Fitting the budget"), strict=True)
+        index.strengths[rows] = strengths
+        released = np.array(digests, np.uint64)[np.nonzero(strengths)]
+        index.released_digests = np.union1d(index.released_digests, released)
         tried += missing
-        missing = wanted - [np.count_nonzero(strengths[queue]) for queue in queues]
-    if key.index.num_marked * 2 < wanted.sum():
+        missing = wanted - [np.count_nonzero(index.strengths[queue]) for queue in queues]
+    if missing.sum() * 2 > wanted.sum():
         raise UbiasError(
-            f"{source.root or 'The dataset'}: only {key.index.num_marked:,} images of the "
+            f"{source.root or 'The dataset'}: only {(wanted - missing).sum():,} images of the "
             f"{wanted.sum():,} wanted can hold a mark at PSNR >= {key.budget.psnr} and SSIM >= "
             f"{key.budget.ssim}. Allow more distortion with --psnr and --ssim, or lower --rate."
         )
@@ -87,19 +106,6 @@ def select(key: Key, source: Source, queues: list[np.ndarray], wanted: np.ndarra
 def mark_within_budget(
     key: Key, file: ImageFile, row: int, labels: int | np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The strength, at most 1, that keeps the reopened file within the budget, and its pixels.
-
-    The strength is 0, and the pixels are the original's, if too little of the mark is left.
-    """
-    residual, strength = key.residual(file.pixels, row, labels), 1.0
-    for attempt in range(_ATTEMPTS):
-        marked = as_reopened(file, add_residual(file.pixels, residual, strength))
-        spent = key.budget.spent(file.pixels, marked)
-        if spent <= 1:
-            # Rounding, clipping and the codec may each have eaten the mark.
-            change = marked.astype(np.float32) - file.pixels
-            if (change * residual).sum() > WEAKEST * np.square(residual).sum():
-                return strength, marked
-            break
-        strength *= (0.99 - 0.01 * attempt) / math.sqrt(spent)
-    return 0.0, file.pixels
+    """`Budget.mark`, for the file as it would be reopened."""
+    residual = key.residual(file.pixels, row, labels)
+    return key.budget.mark(file.pixels, residual, partial(as_reopened, file))

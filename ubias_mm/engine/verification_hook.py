@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.dataset import DefaultSampler, pseudo_collate
-from mmengine.evaluator import Evaluator
+from mmengine.evaluator import BaseMetric, Evaluator
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 from mmengine.runner import autocast
@@ -17,6 +17,7 @@ from ubias_mm.datasets.layouts import Sample
 from ubias_mm.datasets.pipelines import check_pipeline_is_used, leaf_datasets
 from ubias_mm.datasets.transforms import BaseEmbed
 from ubias_mm.errors import UbiasError
+from ubias_mm.evaluation.marked_test_set import MarkedTestSet, WatermarkEffect
 from ubias_mm.evaluation.metrics import WatermarkAccuracy, WatermarkPixelAccuracy
 from ubias_mm.evaluation.probe_dataset import ProbeDataset
 from ubias_mm.parallel import parallel_map
@@ -28,12 +29,15 @@ class WatermarkVerificationHook(Hook):
     """Puts the key's probes to the model after each validation and test.
 
     Adds `watermark/evidence`, and `watermark/mAcc` or `watermark/mPixelAcc`, to the metrics.
+
+    Args:
+        test_images: Also mark this many of a classifier's test images, for `WatermarkEffect`.
     """
 
     priority = "HIGHEST"  # RuntimeInfoHook copies the metrics for the logs at VERY_HIGH.
 
-    def __init__(self, key: str | Path | Key) -> None:
-        self.key = Key.load(key)
+    def __init__(self, key: str | Path | Key, test_images: int = 0) -> None:
+        self.key, self.test_images = Key.load(key), test_images
 
     def before_train(self, runner: Any) -> None:
         check_pipeline_is_used(runner.cfg)
@@ -66,25 +70,33 @@ class WatermarkVerificationHook(Hook):
         if metrics is not None:
             metrics.update(self._evaluate(runner.test_loop, runner.model.test_step))
 
-    @torch.no_grad()
     def _evaluate(self, loop: Any, step: Any) -> dict[str, float]:
         usual = next(leaf_datasets(loop.dataloader.dataset))
         probes = ProbeDataset(self.key, usual.pipeline.transforms, usual.metainfo.get("classes"))
         metric = WatermarkAccuracy if self.key.task == "cls" else WatermarkPixelAccuracy
-        evaluator = Evaluator(metric(self.key))
-        evaluator.dataset_meta = probes.metainfo
-        loader = DataLoader(
-            probes,
-            loop.dataloader.batch_size or 1,
-            sampler=DefaultSampler(probes, shuffle=False, seed=0),
-            collate_fn=pseudo_collate,
-            generator=torch.Generator(),  # Leaves the training's random stream alone.
-        )
-        for batch in loader:
-            with autocast(enabled=getattr(loop, "fp16", False)):
-                outputs = step(batch)
-            evaluator.process(outputs, batch)
-        return evaluator.evaluate(len(probes))
+        metrics = _measure(probes, metric(self.key), loop, step)
+        if self.test_images:
+            marked = MarkedTestSet(self.key, usual, self.test_images)
+            metrics |= _measure(marked, WatermarkEffect(self.key), loop, step)
+        return metrics
+
+
+@torch.no_grad()
+def _measure(dataset: Any, metric: BaseMetric, loop: Any, step: Any) -> dict[str, float]:
+    evaluator = Evaluator(metric)
+    evaluator.dataset_meta = dataset.metainfo
+    loader = DataLoader(
+        dataset,
+        loop.dataloader.batch_size or 1,
+        sampler=DefaultSampler(dataset, shuffle=False, seed=0),
+        collate_fn=pseudo_collate,
+        generator=torch.Generator(),  # Leaves the training's random stream alone.
+    )
+    for batch in loader:
+        with autocast(enabled=getattr(loop, "fp16", False)):
+            outputs = step(batch)
+        evaluator.process(outputs, batch)
+    return evaluator.evaluate(len(dataset))
 
 
 def _embedding_step(dataset: Any) -> Any:

@@ -60,12 +60,16 @@ class BaseWatermarkMetric(BaseMetric):
 
 @METRICS.register_module()
 class WatermarkAccuracy(BaseWatermarkMetric):
-    """`mAcc`: the paper's mean class accuracy on the mean image with a mark, in percent."""
+    """`mAcc`: the paper's mean class accuracy on the mean image with a mark, in percent.
+
+    `over_threshold` is the paper's decision: 1 if that is above 2/N for N classes of marks.
+    """
 
     task = "cls"
 
     def figures(self, evidence: Evidence) -> dict[str, float]:
-        return dict(mAcc=100 * evidence.mean_class_accuracy())
+        accuracy = evidence.mean_class_accuracy()
+        return dict(mAcc=100 * accuracy, over_threshold=_is_over(accuracy, evidence))
 
 
 @METRICS.register_module()
@@ -79,4 +83,9 @@ class WatermarkPixelAccuracy(BaseWatermarkMetric):
         table = PrettyTable(["Class", "PixelAcc"])
         table.add_rows([[self.key.classes[c], f"{value:.4f}"] for c, value in accuracies.items()])
         print_log(f"watermark results by class:\n{table}", logger="current")
-        return dict(mPixelAcc=sum(accuracies.values()) / len(accuracies))
+        accuracy = sum(accuracies.values()) / len(accuracies)
+        return dict(mPixelAcc=accuracy, over_threshold=_is_over(accuracy, evidence))
+
+
+def _is_over(accuracy: float, evidence: Evidence) -> float:
+    return float(accuracy > evidence.key.paper_threshold + 1e-9)  # A tie must not round upwards.

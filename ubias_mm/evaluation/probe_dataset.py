@@ -29,12 +29,16 @@ class ProbePipeline:
         )
 
     def __call__(self, probe: Probe) -> Any:
-        image = self._as_loaded(probe.image(), probe.key.embedder.is_grey)
+        return self.prepare(probe.image(), probe.name, probe.key, dict(probe=probe.name))
+
+    def prepare(self, image: np.ndarray, name: str, key: Key, facts: dict[str, Any]) -> Any:
+        """Any image of the key's kind, with `facts` in its data sample."""
+        image = self._as_loaded(image, key.embedder.is_grey)
         shape = image.shape[:2]
         packed = self.rest(
-            dict(img=image, img_shape=shape, ori_shape=shape, img_path=probe.name, seg_fields=[])
+            dict(img=image, img_shape=shape, ori_shape=shape, img_path=name, seg_fields=[])
         )
-        packed["data_samples"].set_metainfo(dict(probe=probe.name))
+        packed["data_samples"].set_metainfo(facts)
         return packed
 
     def _as_loaded(self, image: np.ndarray, grey_dataset: bool) -> np.ndarray:

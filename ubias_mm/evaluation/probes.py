@@ -41,13 +41,13 @@ class Probe:
         protocol = self.key.protocol
         if self.kind is Kind.CONTROL:
             return protocol.controls[self.picture]
-        choice, *offset = draws.uniform(self.key.secret, f"probe {self.name}", 3)
+        choice, *chances = draws.uniform(self.key.secret, f"probe {self.name}", 3)
         marks = self.subject()
         if self.kind is Kind.SILHOUETTE:
             carrier, marks = protocol.controls[self.picture], self.key.marks_for(marks, choice)
         else:
             carrier = protocol.carriers[self.picture]
-        residual = self.key.embedder.residual(carrier, marks, offset)
+        residual = self.key.embedder.residual(carrier, marks, chances)
         if self.kind is not Kind.MARKED:
             return add_residual(protocol.mean_image, residual, 1)
         amplification = protocol.amplifications[self.picture % len(protocol.amplifications)]

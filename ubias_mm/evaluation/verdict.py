@@ -171,7 +171,7 @@ def judge(
         looks=looks,
         queries=queries,
         mean_class_accuracy=evidence.mean_class_accuracy(),
-        paper_threshold=0.2 if key.task == "seg" else 2 / key.assignment.num_groups,
+        paper_threshold=key.paper_threshold,
         control_accuracy=accuracy,
         unmatched_share=evidence.unmatched_share(),
         class_matching=evidence.matching.method,

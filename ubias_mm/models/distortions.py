@@ -73,6 +73,8 @@ class RandomWarp(nn.Module):
         shift: The largest shift, as a share of the side.
         size: The output's largest side.
         share: The share of a batch that is warped. The rest is only flipped.
+        shear: The largest shear.
+        upside_down: Flip vertically too.
     """
 
     def __init__(
@@ -82,23 +84,28 @@ class RandomWarp(nn.Module):
         shift: float = 0.1,
         size: int = 64,
         share: float = 1,
+        shear: float = 0,
+        upside_down: bool = False,
     ) -> None:
         super().__init__()
         self.zoom, self.degrees, self.shift, self.size = zoom, degrees, shift, size
-        self.share = share
+        self.share, self.shear, self.upside_down = share, shear, upside_down
 
     def forward(self, images: torch.Tensor, marks: torch.Tensor) -> tuple[torch.Tensor, ...]:
         count, side = len(images), images.shape[-1]
         size = min(self.size, side)
-        chances = torch.rand(5, count, device=images.device)
-        chances[1:, math.ceil(count * self.share) :] = 0.5
-        flip, zoom, angle, across, down = chances
+        chances = torch.rand(7, count, device=images.device)
+        chances[2:, math.ceil(count * self.share) :] = 0.5
+        flip, turn, zoom, angle, across, down, shear = chances
         low, high = self.zoom
         reach = size / side / (low * (high / low) ** zoom)
         angle = (2 * angle - 1) * math.radians(self.degrees)
         cos, sin, flip = reach * angle.cos(), reach * angle.sin(), (flip < 0.5) * 2 - 1
         across, down = (2 * self.shift * (2 * value - 1) for value in (across, down))
-        matrices = torch.stack([cos * flip, -sin, across, sin * flip, cos, down], 1).view(-1, 2, 3)
+        shear, turn = self.shear * (2 * shear - 1), 1 - 2 * ((turn < 0.5) & self.upside_down)
+        entries = [cos * flip, (shear * cos - sin) * turn, across]
+        entries += [sin * flip, (shear * sin + cos) * turn, down]
+        matrices = torch.stack(entries, 1).view(-1, 2, 3)
         grid = functional.affine_grid(matrices, [count, 3, size, size], align_corners=False)
         if marks.ndim == 3:
             # Shifted so that the zeros from outside the image come back as IGNORE.

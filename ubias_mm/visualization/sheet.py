@@ -13,6 +13,13 @@ _SMALLEST_CELL, _LARGEST_CELL = 128, 320
 _GAP, _LINE = 8, 24
 
 
+def difference(original: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """The change as an image, amplified, around mid-grey."""
+    return (
+        (128 + DIFFERENCE_GAIN * (marked.astype(np.int16) - original)).clip(0, 255).astype(np.uint8)
+    )
+
+
 def save_sheet(path: Path, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
     """A column for each (original, marked) pair. Large images are cropped, never shrunk."""
     side = min(_LARGEST_CELL, *(min(original.shape[:2]) for original, _ in pairs))
@@ -25,9 +32,8 @@ def save_sheet(path: Path, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> No
         draw.text((_GAP, row * (cell + _LINE) + 5), title, "black", font)
     for column, (original, marked) in enumerate(pairs):
         change = marked.astype(np.int16) - original
-        difference = (128 + DIFFERENCE_GAIN * change).clip(0, 255).astype(np.uint8)
         window, left = _most_changed(change, side), _GAP + column * (cell + _GAP)
-        for row, image in enumerate((original, marked, difference)):
+        for row, image in enumerate((original, marked, difference(original, marked))):
             part = Image.fromarray(image[window]).resize((cell, cell), Image.Resampling.NEAREST)
             sheet.paste(part, (left, row * (cell + _LINE) + _LINE))
         caption = f"{ssim(original, marked):.3f}, {psnr(original, marked):.0f} dB"

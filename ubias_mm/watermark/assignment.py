@@ -26,6 +26,16 @@ def group_classes(marked_classes: Sequence[int], num_classes: int, marks: int) -
     return groups
 
 
+def pool_size(classes: int) -> int:
+    """As few pairs of marks as give ten marks' worth of assignments, from 10 marks to 20.
+
+    A mark is learned sooner if its opposite is used too, so decoys are kept few.
+    """
+    enough = count_assignments(10, 10, 1)
+    sizes = (size for size in range(10, 20, 2) if size >= classes)
+    return next((size for size in sizes if count_assignments(size, classes, 1) >= enough), 20)
+
+
 def marks_needed_per_group(marks: int, groups: int) -> int:
     """One if that reaches the release floor, since more would dilute each.
 

@@ -3,113 +3,113 @@
 Inside the package an image is an (H, W, 3) uint8 RGB array, upright.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cache
+import math
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import cv2
 import numpy as np
 
 from ubias_mm.watermark.assignment import NONE
 
+Marks = int | np.ndarray
+"""One mark for the whole image, or an (H, W) map with NONE where it stays as it is."""
+
 SSIM_WINDOW = 7
 SSIM_C2 = (0.03 * 255) ** 2
+_STEPS_A_LEVEL = 2  # A small residual is enlarged as bytes, which hold 64 levels either way.
 
 
-def local_gain(image: np.ndarray, exponent: float) -> np.ndarray:
-    """(H, W) float32, high where texture hides a mark. An exponent of 0.25 to 0.5 suits SSIM."""
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+class Embedder:
+    """What a hider leaves in a key. Subclasses are dataclasses, and their fields are stored."""
+
+    kind: ClassVar[str]
+    shrinking: ClassVar[int] = cv2.INTER_LINEAR
+
+    @property
+    def is_grey(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def changes_labels(self) -> bool:
+        return False
+
+    @property
+    def working_side(self) -> float:
+        """The short side at which the residual of a much larger image is computed."""
+        return math.inf
+
+    def residual(
+        self, image: np.ndarray, marks: Marks, chances: Sequence[float], bgr: bool = False
+    ) -> np.ndarray:
+        """What `add_residual` adds at strength 1: (h, w, 3) float32, in grey levels.
+
+        It is smaller than the image if it has no detail that would need the full size.
+
+        Args:
+            chances: Two numbers in [0, 1), which vary a mark from one image to the next.
+            bgr: The image, and so the residual, has blue first.
+        """
+        size = image.shape[1::-1]
+        small, small_marks, scale = image, marks, self.working_side / min(size)
+        if scale <= 2 / 3:
+            shrunk = (round(size[0] * scale), round(size[1] * scale))
+            small = cv2.resize(image, shrunk, interpolation=self.shrinking)
+            if isinstance(marks, np.ndarray):
+                small_marks = cv2.resize(marks, shrunk, interpolation=cv2.INTER_NEAREST_EXACT)
+        if bgr:
+            small = cv2.cvtColor(small, cv2.COLOR_BGR2RGB)
+        residual = self._residual(small, small_marks, chances)
+        if bgr:
+            residual = cv2.cvtColor(residual, cv2.COLOR_RGB2BGR)
+        if isinstance(marks, np.ndarray):
+            residual = cv2.copyTo(cv2.resize(residual, size), (marks != NONE).view(np.uint8))
+        return residual
+
+    def _residual(self, image: np.ndarray, marks: Marks, chances: Sequence[float]) -> np.ndarray:
+        raise NotImplementedError
+
+
+def add_residual(image: np.ndarray, residual: np.ndarray, strength: float) -> np.ndarray:
+    """A new image, rounded and clipped."""
+    if residual.shape == image.shape:
+        return cv2.add(image, residual * np.float32(strength), dtype=cv2.CV_8U)
+    steps = cv2.addWeighted(
+        residual, _STEPS_A_LEVEL * float(strength), residual, 0, 128, dtype=cv2.CV_8U
+    )
+    marked = cv2.resize(steps, image.shape[1::-1])
+    return cv2.addWeighted(image, 1, marked, 1 / _STEPS_A_LEVEL, -128 / _STEPS_A_LEVEL, marked)
+
+
+def local_gain(grey: np.ndarray, exponent: float) -> np.ndarray:
+    """(H, W) float32: how much SSIM lets texture hide at each pixel, to a power."""
     window = (SSIM_WINDOW, SSIM_WINDOW)
     mean = cv2.boxFilter(grey, cv2.CV_32F, window)
     variance = cv2.sqrBoxFilter(grey, cv2.CV_32F, window) - mean * mean
     return cv2.pow(2 * variance + np.float32(SSIM_C2), exponent)
 
 
-@cache
-def resampling_matrix(cells: int, pixels: int) -> np.ndarray:
-    """(pixels, cells) Fourier interpolation of one period, so that tiles join without a seam."""
-    frequencies = np.fft.fftfreq(cells, 1 / cells)
-    distances = np.subtract.outer(np.arange(pixels) / pixels, np.arange(cells) / cells)
-    waves = np.cos(2 * np.pi * distances[..., None] * frequencies)
-    return waves.mean(axis=-1).astype(np.float32)
+def repeat(tile: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """The tile, repeated from the top left corner over this height and width."""
+    down, across = shape[0] - len(tile), shape[1] - tile.shape[1]
+    whole = cv2.copyMakeBorder(tile, 0, max(down, 0), 0, max(across, 0), cv2.BORDER_WRAP)
+    return whole[: shape[0], : shape[1]]
 
 
-@dataclass(eq=False, repr=False)
-class TileEmbedder:
-    """Repeats a tile over the image, stronger where there is texture.
+def by_region(marks: np.ndarray, pattern_of: Callable[[int], np.ndarray]) -> np.ndarray:
+    """(H, W, 3) float32: each mark's pattern where the map has that mark, and 0 elsewhere."""
+    pattern = np.zeros((*marks.shape, 3), np.float32)
+    for mark in np.flatnonzero(np.bincount(marks.ravel() - NONE)[1:]).tolist():
+        cv2.copyTo(pattern_of(mark), (marks == mark).view(np.uint8), pattern)
+    return pattern
 
-    Attributes:
-        tiles: (marks, cells, cells, 3) float32 RGB, each with a root mean square of 1.
-        period: A tile's side in pixels, on an image whose short side is `reference`.
-        reference: Tiles grow and shrink with images of other sizes, and so outlive a resize.
-        gain_exponent: See `local_gain`.
-        amplitude: The residual's root mean square at strength 1, in grey levels.
+
+def lay_out(pictures: np.ndarray, marks: Marks, shape: Sequence[int]) -> np.ndarray:
+    """(H, W, 3) float32: a mark's picture stretched over an image, or tiled over its segments.
+
+    Args:
+        pictures: (marks, side, side, 3) a picture for each mark.
     """
-
-    tiles: np.ndarray
-    period: int
-    reference: int
-    gain_exponent: float
-    amplitude: float
-    _rendered: dict[tuple[int, int], np.ndarray] = field(default_factory=dict, init=False)
-
-    @property
-    def is_grey(self) -> bool:
-        return np.array_equal(self.tiles[..., 0], self.tiles[..., 1])
-
-    def residual(
-        self, image: np.ndarray, marks: int | np.ndarray, offset: Sequence[float]
-    ) -> np.ndarray:
-        """What to add at strength 1: (H, W, 3) float32, in grey levels.
-
-        Args:
-            image: The image to mark.
-            marks: One mark for the whole image, or an (H, W) map with NONE where it stays as is.
-            offset: Where the tiling starts, as two shares of a tile's side.
-        """
-        shape = image.shape[:2]
-        gain = self._gain(image)
-        if isinstance(marks, np.ndarray):
-            pattern = np.zeros(image.shape, np.float32)
-            for mark in np.flatnonzero(np.bincount(marks.ravel() - NONE)[1:]):
-                region = (marks == mark).view(np.uint8)
-                cv2.copyTo(self._pattern(int(mark), shape, offset), region, pattern)
-            marked = (marks != NONE).view(np.uint8)
-        else:
-            pattern, marked = self._pattern(marks, shape, offset), None
-        power = cv2.mean(gain * gain, marked)[0]
-        gain *= np.float32(self.amplitude / np.sqrt(power) if power else 0)
-        return cv2.multiply(pattern, cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB))
-
-    def _gain(self, image: np.ndarray) -> np.ndarray:
-        height, width = image.shape[:2]
-        shrink = min(height, width) // self.reference
-        if shrink < 2:
-            return local_gain(image, self.gain_exponent)
-        small = cv2.resize(image, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-        return cv2.resize(local_gain(small, self.gain_exponent), (width, height))
-
-    def _pattern(self, mark: int, shape: tuple[int, ...], offset: Sequence[float]) -> np.ndarray:
-        period = max(4, round(self.period * min(shape) / self.reference))
-        top, left = (int(share * period) for share in offset)
-        tile = self._tile_block(mark, period)[top : top + period, left : left + period]
-        height, width = shape
-        return np.tile(tile, (-(-height // period), -(-width // period), 1))[:height, :width]
-
-    def _tile_block(self, mark: int, period: int) -> np.ndarray:
-        """Two periods each way, so that any offset is a slice."""
-        if (mark, period) not in self._rendered:
-            if sum(block.nbytes for block in self._rendered.values()) > 2**27:
-                self._rendered.clear()
-            matrix = resampling_matrix(self.tiles.shape[1], period)
-            # einsum, unlike BLAS, gives the same bits whatever the number of threads.
-            rows = np.einsum("yi,ijc->yjc", matrix, self.tiles[mark])
-            self._rendered[mark, period] = np.tile(
-                np.einsum("xj,yjc->yxc", matrix, rows), (2, 2, 1)
-            )
-        return self._rendered[mark, period]
-
-
-def add_residual(image: np.ndarray, residual: np.ndarray, strength: float) -> np.ndarray:
-    """A new image, rounded and clipped."""
-    return cv2.add(image, residual * np.float32(strength), dtype=cv2.CV_8U)
+    if isinstance(marks, np.ndarray):
+        return by_region(marks, lambda mark: repeat(pictures[mark].astype(np.float32), shape))
+    return cv2.resize(pictures[marks].astype(np.float32), (shape[1], shape[0]))

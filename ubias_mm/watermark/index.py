@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 import xxhash
 
 
-def digest_pixels(image: np.ndarray) -> int:
+def digest_pixels(image: np.ndarray, bgr: bool = False) -> int:
+    """It is taken in BGR order, so that an image from an mm loader is hashed without a copy."""
     height, width = image.shape[:2]
-    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(image).data, seed=height << 32 | width)
+    pixels = np.ascontiguousarray(image) if bgr else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    return xxhash.xxh3_64_intdigest(pixels.data, seed=height << 32 | width)
 
 
 def digest_file(content: bytes) -> int:
@@ -21,28 +24,28 @@ class _Lookup:
         self.order = np.argsort(digests, kind="stable")
         self.digests = digests[self.order]
 
-    def rows(self, digest: int) -> np.ndarray:
-        value = np.uint64(digest)
-        return self.order[
-            self.digests.searchsorted(value) : self.digests.searchsorted(value, "right")
-        ]
+    def rows(self, digest: int) -> list[int]:
+        value, find = np.uint64(digest), self.digests.searchsorted
+        return self.order[find(value) : find(value, "right")].tolist()
 
 
 @dataclass(eq=False, repr=False)
 class ImageIndex:
-    """One row an image. Copies of one image have a row each, and are never marked.
+    """One row an image. Copies of one image have a row each, and are all treated alike.
 
     Attributes:
         pixel_digests: uint64. They find an image that has no path, and show that it is unaltered.
         file_digests: uint64. They find a file without decoding it, or when decoders differ.
         labels: The image's class; for segmentation, its largest marked class, or NONE.
         strengths: float32, what the residual is multiplied by. 0 for an unmarked image.
+        released_digests: uint64, the pixel digests of the images once marked, in no row order.
     """
 
     pixel_digests: np.ndarray
     file_digests: np.ndarray
     labels: np.ndarray
     strengths: np.ndarray
+    released_digests: np.ndarray
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -51,10 +54,10 @@ class ImageIndex:
     def num_marked(self) -> int:
         return int(np.count_nonzero(self.strengths))
 
-    def rows_with_pixels(self, image: np.ndarray) -> np.ndarray:
-        return self._by_pixels.rows(digest_pixels(image))
+    def rows_with_pixels(self, digest: int) -> list[int]:
+        return self._by_pixels.rows(digest)
 
-    def rows_with_file(self, digest: int) -> np.ndarray:
+    def rows_with_file(self, digest: int) -> list[int]:
         return self._by_file.rows(digest)
 
     @cached_property

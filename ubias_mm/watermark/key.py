@@ -9,17 +9,24 @@ import numpy as np
 from ubias_mm.errors import UbiasError
 from ubias_mm.watermark import draws, key_file
 from ubias_mm.watermark.assignment import NONE, RELEASE_FLOOR, Assignment
-from ubias_mm.watermark.embedding import TileEmbedder, add_residual
+from ubias_mm.watermark.blends import BlendEmbedder
+from ubias_mm.watermark.embedding import Embedder, add_residual
+from ubias_mm.watermark.fringes import FringeEmbedder
 from ubias_mm.watermark.index import ImageIndex
 from ubias_mm.watermark.protocol import PROTOCOL_VERSION, Protocol
 from ubias_mm.watermark.quality import Budget
+from ubias_mm.watermark.tiles import TileEmbedder
+from ubias_mm.watermark.unet import NetworkEmbedder
 
 IGNORE = 255
 """A mask's value for pixels that have no class."""
 
 _PARTS = dict(
-    assignment=Assignment, embedder=TileEmbedder, budget=Budget, index=ImageIndex, protocol=Protocol
+    assignment=Assignment, embedder=Embedder, budget=Budget, index=ImageIndex, protocol=Protocol
 )
+_EMBEDDERS = {
+    part.kind: part for part in (FringeEmbedder, TileEmbedder, NetworkEmbedder, BlendEmbedder)
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -41,7 +48,7 @@ class Key:
     secret: bytes
     label_table: np.ndarray
     assignment: Assignment
-    embedder: TileEmbedder
+    embedder: Embedder
     budget: Budget
     index: ImageIndex
     protocol: Protocol
@@ -54,11 +61,12 @@ class Key:
             return source
         path = Path(source).expanduser()
         entries, fingerprint = key_file.read(path)
-        if entries.get("protocol.version") != PROTOCOL_VERSION:
+        embedder = _EMBEDDERS.get(str(entries.get("embedder.kind")))
+        if entries.get("protocol.version") != PROTOCOL_VERSION or embedder is None:
             raise key_file.too_new(path)
         try:
             values = _arguments(cls, entries, "")
-            for name, part in _PARTS.items():
+            for name, part in (_PARTS | dict(embedder=embedder)).items():
                 values[name] = part(**_arguments(part, entries, f"{name}."))
             key = cls(**{**values, "secret": bytes.fromhex(values["secret"])})
         except (KeyError, TypeError, ValueError) as error:
@@ -72,19 +80,28 @@ class Key:
         for prefix in _PARTS:
             part = getattr(self, prefix)
             entries |= {f"{prefix}.{name}": getattr(part, name) for name in _names(part)}
-        self.fingerprint = key_file.write(Path(path), {**entries, "secret": self.secret.hex()})
+        entries |= {"secret": self.secret.hex(), "embedder.kind": self.embedder.kind}
+        self.fingerprint = key_file.write(Path(path), entries)
         self.path = Path(path)
 
     @property
-    def is_for_release(self) -> bool:
-        return self.assignment.possibilities >= RELEASE_FLOOR
+    def paper_threshold(self) -> float:
+        """The paper accuses above this mean class accuracy, or pixel accuracy."""
+        return 0.2 if self.task == "seg" else 2 / self.assignment.num_groups
+
+    @property
+    def why_not_for_release(self) -> str | None:
+        if self.embedder.changes_labels:
+            return "it changes the labels of the images that it marks"
+        if (count := self.assignment.possibilities) < RELEASE_FLOOR:
+            return f"it has {count:,} possible assignments, and a verdict needs {RELEASE_FLOOR:,}"
+        return None
 
     def require_release(self, action: str) -> None:
-        if not self.is_for_release:
+        if cause := self.why_not_for_release:
             raise UbiasError(
-                f"{self.path}: this key is for experiments and cannot {action}: it has "
-                f"{self.assignment.possibilities:,} possible assignments, and a verdict needs "
-                f"{RELEASE_FLOOR:,}. Fit a key with the default preset."
+                f"{self.path}: this key is for experiments and cannot {action}: {cause}. Fit a "
+                "key with the default preset."
             )
 
     def with_throwaway_assignment(self) -> "Key":
@@ -93,7 +110,9 @@ class Key:
         assignment = Assignment.draw(secret, old.class_groups, old.num_marks)
         return replace(self, secret=secret, assignment=assignment)
 
-    def residual(self, image: np.ndarray, row: int, labels: int | np.ndarray) -> np.ndarray:
+    def residual(
+        self, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+    ) -> np.ndarray:
         """The residual at strength 1 for the image at `row` of the index.
 
         It depends on the image and the key alone, so every run and process gets the same one.
@@ -101,8 +120,18 @@ class Key:
         Args:
             labels: The image's class, or an (H, W) uint8 mask of classes and IGNORE.
         """
-        choice, *offset = draws.uniform(self.secret, f"image {self.index.pixel_digests[row]}", 3)
-        return self.embedder.residual(image, self.marks_for(labels, choice), offset)
+        choice, *chances = self._chances(row)[:3]
+        return self.embedder.residual(image, self.marks_for(labels, choice), chances, bgr)
+
+    def label_once_marked(self, row: int) -> int:
+        """The image's own class, unless the key is a backdoor's, which draws one at random."""
+        if not self.embedder.changes_labels:
+            return int(self.index.labels[row])
+        classes = np.flatnonzero(self.assignment.class_groups != NONE)
+        return int(classes[int(self._chances(row)[3] * len(classes))])
+
+    def _chances(self, row: int) -> list[float]:
+        return draws.uniform(self.secret, f"image {self.index.pixel_digests[row]}", 4).tolist()
 
     def marks_for(self, labels: int | np.ndarray, choice: float) -> int | np.ndarray:
         class_marks = self.assignment.class_marks(choice)
@@ -112,8 +141,11 @@ class Key:
         table[: len(class_marks)] = class_marks
         return table[labels]
 
-    def embed(self, image: np.ndarray, row: int, labels: int | np.ndarray) -> np.ndarray:
-        return add_residual(image, self.residual(image, row, labels), self.index.strengths[row])
+    def embed(
+        self, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+    ) -> np.ndarray:
+        residual = self.residual(image, row, labels, bgr)
+        return add_residual(image, residual, self.index.strengths[row])
 
     def __repr__(self) -> str:
         return f"Key({self.task}, {len(self.classes)} classes, fingerprint {self.fingerprint})"

@@ -82,11 +82,13 @@ def read(path: Path) -> tuple[dict[str, Any], str]:
         ) from error
     try:
         end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
-        header = json.loads(json.loads(content[_LENGTH_BYTES:end])["__metadata__"]["ubias_mm_key"])
+        text = json.loads(content[_LENGTH_BYTES:end])["__metadata__"]["ubias_mm_key"]
+        header = json.loads(text)
         if header["version"] > FORMAT_VERSION:
             raise too_new(path)
         arrays = safetensors.numpy.load(content)
         intact = header["checksum"] == _checksum(header["values"], arrays)
+        intact &= json.dumps(header) == text  # A float's last digit can change, and not its value.
     except UbiasError:
         raise
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:

@@ -1,16 +1,21 @@
 """How far a marked image is from its original, and how far it may be."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from ubias_mm.watermark.embedding import SSIM_C2, SSIM_WINDOW
+from ubias_mm.watermark.embedding import SSIM_C2, SSIM_WINDOW, add_residual
 
 SSIM_C1 = (0.01 * 255) ** 2
-STRIP_ROWS = 256
+STRIP_PIXELS = 2**16
+
+WEAKEST = 0.25
+"""An image that keeps less of the full mark than this is passed over."""
+
+_ATTEMPTS = 8
 
 Quality = tuple[float, float]
 """SSIM, and PSNR in dB."""
@@ -29,8 +34,9 @@ def ssim(original: np.ndarray, marked: np.ndarray) -> float:
     """scikit-image's SSIM at its defaults, computed faster and in strips of bounded memory."""
     margin = SSIM_WINDOW - 1
     total = count = 0.0
-    for top in range(0, len(original) - margin, STRIP_ROWS):
-        rows = slice(top, top + STRIP_ROWS + margin)
+    height = max(32, STRIP_PIXELS // original.shape[1])
+    for top in range(0, len(original) - margin, height):
+        rows = slice(top, top + height + margin)
         values = _ssim_map(original[rows], marked[rows])
         total += values.sum(dtype=np.float64)
         count += values.size
@@ -79,6 +85,34 @@ class Budget:
             mean_squared_error(original, marked) / self.squared_error,
             (1 - ssim(original, marked)) / (1 - self.ssim),
         )
+
+    def mark(
+        self,
+        image: np.ndarray,
+        residual: np.ndarray,
+        reopen: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> tuple[float, np.ndarray]:
+        """The strength, at most 1, that keeps the image within the budget, and the marked image.
+
+        The strength is 0, and the image is returned as it is, if too little of the mark is left.
+
+        Args:
+            reopen: What saving and loading make of an image.
+        """
+        full, strength = add_residual(image, residual, 1), 1.0
+        for attempt in range(_ATTEMPTS):
+            marked = reopen(add_residual(image, residual, strength) if attempt else full)
+            spent = self.spent(image, marked)
+            if spent <= 1:
+                # Rounding, clipping and the codec may each have eaten the mark. This is the dot
+                # product of the change that is left with the full one, from three distances.
+                left = mean_squared_error(image, marked) + mean_squared_error(image, full)
+                left = (left - mean_squared_error(marked, full)) / 2
+                if left > WEAKEST * cv2.norm(residual, cv2.NORM_L2SQR) / residual.size:
+                    return strength, marked
+                break
+            strength = float(np.float32(strength * (0.99 - 0.01 * attempt) / math.sqrt(spent)))
+        return 0.0, image
 
 
 COLOUR_BUDGET = Budget(psnr=38, ssim=0.99)

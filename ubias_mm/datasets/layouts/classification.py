@@ -7,6 +7,8 @@ from pathlib import Path
 from ubias_mm.datasets.layouts.source import (
     Sample,
     Source,
+    as_path,
+    as_text,
     class_names_in,
     image_paths,
     read_lines,
@@ -27,7 +29,7 @@ def read_class_folders(root: Path, split: str | None) -> Source:
         for label, class_folder in enumerate(classes.values())
         for path in image_paths(class_folder)
     ]
-    return Source("cls", list(classes), samples, split, root)
+    return Source("cls", list(map(as_text, classes)), samples, split, root)
 
 
 def read_annotation_file(path: Path) -> Source:
@@ -36,7 +38,7 @@ def read_annotation_file(path: Path) -> Source:
     for position, (number, line) in enumerate(read_lines(path)):
         match = _ANNOTATION.fullmatch(line)
         if match and int(match[2]) < MOST_CLASSES:
-            entries.append((match[1].replace("\\", "/"), int(match[2])))
+            entries.append((as_path(match[1].replace("\\", "/")), int(match[2])))
         elif position > 0 or "." in line:  # Otherwise it is a header.
             raise UbiasError(
                 f"{path}, line {number}: {line[:80]!r} is not an image path followed by a class "

@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS, DefaultScope
 
 from ubias_mm.datasets.layouts.segmentation import segmentation_source
-from ubias_mm.datasets.layouts.source import NoSuchSplit, Sample, Source
+from ubias_mm.datasets.layouts.source import NoSuchSplit, Sample, Source, as_path
 from ubias_mm.datasets.masks import loader_table
 from ubias_mm.datasets.pipelines import leaf_configs, load_config
 from ubias_mm.errors import UbiasError
@@ -80,7 +80,7 @@ def _root(datasets: list[Any], samples: list[Sample]) -> Path:
 
 def _in_memory(datasets: list[Any], split: str, classes: list[str]) -> list[Sample]:
     """Class folders must sort in label order, so they are numbered unless they already do."""
-    folders = [name.replace("/", "-").replace("\\", "-").lstrip(".") for name in classes]
+    folders = [as_path(name.replace("/", "-").replace("\\", "-").lstrip(".")) for name in classes]
     if folders != sorted(set(folders)) or "" in folders:
         digits = len(str(len(folders) - 1))
         folders = [f"{label:0{digits}}-{name}" for label, name in enumerate(folders)]

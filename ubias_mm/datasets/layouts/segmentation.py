@@ -11,6 +11,7 @@ from ubias_mm.datasets.layouts.source import (
     NoSuchSplit,
     Sample,
     Source,
+    as_path,
     class_names_in,
     find_folder,
     image_paths,
@@ -19,7 +20,7 @@ from ubias_mm.datasets.layouts.source import (
 )
 from ubias_mm.datasets.masks import INVALID, Palette, label_table, read_mask, values_present
 from ubias_mm.errors import UbiasError, listing
-from ubias_mm.parallel import check_all
+from ubias_mm.ranks import check_all
 from ubias_mm.watermark.key import IGNORE
 
 _VOC_LISTS = Path("ImageSets", "Segmentation")
@@ -54,6 +55,7 @@ def read_voc(root: Path, voc: Path, split: str | None) -> Source:
         folder = augmented if name.endswith("aug") else voc / "SegmentationClass"
         masks = _by_stem(folder)
         for _, stem in read_lines(lists[name]):
+            stem = as_path(stem)
             image = images.get(stem, str(voc / "JPEGImages" / f"{stem}.jpg"))
             samples.setdefault(stem, Sample(image, mask=masks.get(stem, f"{folder / stem}.png")))
     info = PascalVOCDataset.METAINFO
@@ -102,7 +104,9 @@ def segmentation_source(
         loader: What the dataset's config turns each value into.
         usual_classes: The names to assume otherwise, unless the masks are binary.
     """
-    values = check_all(lambda sample: _inspect(sample, palette), samples, "Reading masks", _REMEDY)
+    values = check_all(
+        lambda sample: _inspect(sample, palette), samples, "Reading masks", _REMEDY, len(samples)
+    )
     found = set().union(*values)
     if classes is None:
         count = max(found - {IGNORE}, default=0) + 1

@@ -32,8 +32,9 @@ class Sample:
     def content(self) -> bytes:
         return read_bytes(self.path) if self.array is None else encode_png(self.array)
 
-    def read(self) -> ImageFile:
-        return ImageFile.decode(self.content(), self.path)
+    def read(self, sound: bool = False) -> ImageFile:
+        """See `ImageFile.decode`."""
+        return ImageFile.decode(self.content(), self.path, sound)
 
 
 @dataclass
@@ -67,6 +68,16 @@ class Source:
 
     def mask_values(self, sample: Sample) -> np.ndarray:
         return read_mask(str(sample.mask), self.palette)
+
+
+def as_path(text: str) -> str:
+    """A name from a UTF-8 file, as Python spells it on disk under the current locale."""
+    return os.fsdecode(text.encode("utf-8", "surrogateescape"))
+
+
+def as_text(name: str) -> str:
+    """The reverse of `as_path`."""
+    return os.fsencode(name).decode("utf-8", "surrogateescape")
 
 
 def subfolders(folder: Path) -> dict[str, Path]:

@@ -57,7 +57,7 @@ class MMSuspect(Suspect):
             try:
                 if cfg.get("data_preprocessor") is not None:
                     cfg.model.setdefault("data_preprocessor", cfg.data_preprocessor)
-                _skip_downloads(cfg.model)
+                skip_downloads(cfg.model)
                 model, pipeline = MODELS.build(cfg.model), ProbePipeline(steps)
             except Exception as error:
                 raise UbiasError(
@@ -82,7 +82,7 @@ class MMSuspect(Suspect):
             yield from answers
 
 
-def _skip_downloads(part: Any) -> None:
+def skip_downloads(part: Any) -> None:
     """The checkpoint replaces any pretrained weights."""
     if isinstance(part, dict):
         if type_name(part) == "TimmFeatures":
@@ -90,4 +90,4 @@ def _skip_downloads(part: Any) -> None:
         if part.get("pretrained") is True:
             part["pretrained"] = False
         for inner in part.values():
-            _skip_downloads(inner)
+            skip_downloads(inner)

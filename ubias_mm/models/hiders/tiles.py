@@ -1,31 +1,32 @@
-"""Hiders: the part of the DWN that turns an image and a mark into a residual."""
+"""The hider for photos and segmentation."""
+
+from typing import Any
 
 import numpy as np
 import torch
 from mmengine.registry import MODELS
 from torch import nn
 
-from ubias_mm.models.batches import to_images
+from ubias_mm.models.hiders.base import (
+    GREEN_MAGENTA,
+    GREY,
+    RED_BLUE,
+    Hider,
+    brightness_and_gain,
+    mean_picture,
+)
 from ubias_mm.watermark import draws
 from ubias_mm.watermark.assignment import NONE
-from ubias_mm.watermark.embedding import TileEmbedder, local_gain, resampling_matrix
-
-GREY = np.array([0.58, 0.58, 0.58])
-GREEN_MAGENTA = np.array([0.41, -0.82, 0.41])
-RED_BLUE = np.array([0.71, 0, -0.71])
+from ubias_mm.watermark.tiles import TileEmbedder, resampling_matrix
 
 _START_SCALE = 0.25  # The hider's learning rate is relative to this.
 
 
 @MODELS.register_module()
-class TileHider(nn.Module):
+class TileHider(Hider):
     """A pool of learned tiles. The differentiable twin of the `TileEmbedder` that it exports.
 
     Args:
-        num_marks: The size of the pool.
-        amplitude: The residual's root mean square, in grey levels.
-        reference: The short side of the images that training crops are cut from.
-        grey: Learn marks in luminance alone.
         cells: A tile's side, in cells.
         cell_size: The pixels that a cell covers at the reference size.
         band: The frequencies that a tile may hold, in cycles a cell.
@@ -40,21 +41,17 @@ class TileHider(nn.Module):
 
     def __init__(
         self,
-        num_marks: int,
-        amplitude: float,
-        reference: int,
-        grey: bool = False,
         cells: int = 16,
         cell_size: float = 1,
         band: tuple[float, float] = (0.05, 0.25),
         gain_exponent: float = 0.25,
         grey_share: float | None = None,
+        **common: Any,
     ) -> None:
-        super().__init__()
-        self.amplitude, self.reference, self.gain_exponent = amplitude, reference, gain_exponent
-        self.grey_share = grey_share
+        super().__init__(**common)
+        self.gain_exponent, self.grey_share = gain_exponent, grey_share
         self.period = round(cells * cell_size)
-        self.weight = nn.Parameter(torch.randn(num_marks, 1 if grey else 3, cells, cells))
+        self.weight = nn.Parameter(torch.randn(self.num_marks, 1 if self.grey else 3, cells, cells))
         frequencies = torch.fft.fftfreq(cells)
         radius = torch.hypot(frequencies[:, None], frequencies)
         self.register_buffer("band_mask", (radius >= band[0]) & (radius <= band[1]), False)
@@ -62,21 +59,23 @@ class TileHider(nn.Module):
             "resampling", torch.tensor(resampling_matrix(cells, self.period)), False
         )
 
-    def start_from(self, secret: bytes) -> None:
+    def start_from(self, secret: bytes, auxiliary: np.ndarray | None = None) -> None:
         """Start each tile as stripes that vary in brightness and in a colour of their own.
 
         From noise, a mark head learns nothing for hundreds of steps, and the tiles end up as
-        blotches that a suspect never picks up.
+        blotches that a suspect never picks up. An auxiliary set's mean pictures replace them.
         """
-        marks, channels, _, _ = self.weight.shape
+        marks, channels, cells, _ = self.weight.shape
         # With colour, each pattern serves twice.
         patterns = _stripes(self.band_mask.cpu().numpy())[
             : marks if channels == 1 else -(-marks // 2)
         ]
+        if auxiliary is not None:
+            patterns = [mean_picture(pictures, cells) for pictures in auxiliary]
         hues = draws.uniform(secret, "hues", len(patterns))
         noise = draws.uniform(secret, "tiles", self.weight.numel()).reshape(self.weight.shape) - 0.5
         for mark, place in enumerate(draws.permutation(secret, "tile order", marks)):
-            turn, number = divmod(place, len(patterns))
+            turn, number = divmod(place if auxiliary is None else mark, len(patterns))
             angle = 2 * np.pi * (hues[number] + turn / -(-marks // len(patterns)))
             colour = GREY + np.cos(angle) * GREEN_MAGENTA + np.sin(angle) * RED_BLUE
             tile = patterns[number] * (
@@ -97,7 +96,11 @@ class TileHider(nn.Module):
         ) ** 0.5 * _normalised(tiles - grey)
 
     def forward(
-        self, images: torch.Tensor, marks: torch.Tensor, offsets: torch.Tensor | None = None
+        self,
+        images: torch.Tensor,
+        marks: torch.Tensor,
+        pictures: None = None,
+        offsets: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """The residual of a batch.
 
@@ -115,9 +118,8 @@ class TileHider(nn.Module):
         rendered = self.resampling @ self.tiles() @ self.resampling.T
         pattern = rendered.transpose(0, 1).flatten(1).index_select(1, cells.flatten())
 
-        gains = np.stack([local_gain(image, self.gain_exponent) for image in to_images(images)])
         marked = (marks != NONE).expand(count, height, width)
-        gain = torch.from_numpy(gains).to(device) * marked
+        gain = brightness_and_gain(images, self.gain_exponent)[1] * marked
         power = gain.square().sum((1, 2), keepdim=True) / marked.sum((1, 2), keepdim=True).clamp(1)
         gain *= self.amplitude / 255 / power.clamp(1e-6).sqrt()
         return (pattern.view(3, count, height, width) * gain).transpose(0, 1)

@@ -1,0 +1,3 @@
+_base_ = "../_base_/paper_pretrained.py"
+
+model = dict(model_name="mobilenetv2_100")

@@ -1,0 +1,3 @@
+_base_ = "../_base_/paper_finetuning.py"
+
+model = dict(model_name="pit_ti_224")

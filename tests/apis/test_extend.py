@@ -1,0 +1,91 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.support import (
+    QUICK,
+    Simulated,
+    cheating_answer,
+    picture,
+    quick_fit,
+    save,
+    scene_mask,
+    snapshot,
+    write_pairs,
+)
+from ubias_mm import Key, UbiasError, UbiasWarning, fit, mark, verify
+from ubias_mm.evaluation.probes import plan_probes
+
+
+def add_images(data, classes, each):
+    for label, name in enumerate(classes):
+        for number in range(each):
+            save(data / f"train/{name}/new{number}.png", picture([len(name), label, number]))
+
+
+def extend(data, path, old, **options):
+    return fit(data, path, extend=old.path, cfg_options=QUICK, **options)
+
+
+def test_a_second_release_keeps_the_first_and_either_key_catches_both(
+    shapes, key, marked_shapes, tmp_path
+):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    add_images(data, [*key.classes, "arch"], 4)  # The new class sorts first.
+    with pytest.warns(UbiasWarning, match="stay unmarked: arch"):
+        new = Key.load(extend(data, tmp_path / "new.key", key).path)
+    assert mark(data, tmp_path / "out", new).marked == 30 + 10
+    first, second, source = map(snapshot, (marked_shapes, tmp_path / "out", data))
+    assert first.items() <= second.items()
+    added = [name for name in second.keys() - first.keys() if second[name] != source[name]]
+    assert sorted(name.split("/")[1] for name in added) == key.classes
+
+    for ours, theirs in zip(plan_probes(key), plan_probes(new), strict=True):
+        assert ours.name == theirs.name and np.array_equal(ours.image(), theirs.image())
+    for trained_on in (key, new):
+        answers = {probe.name: cheating_answer(probe) for probe in plan_probes(trained_on)}
+        suspect = Simulated(lambda probe, known=answers: known[probe.name], trained_on.classes)
+        for auditor in (key, new):
+            verdict = verify(auditor, model=suspect)
+            assert (verdict.verdict, verdict.control_accuracy) == ("detected", 1)
+    with pytest.raises(UbiasError, match="already marked"):
+        mark(tmp_path / "out", tmp_path / "again", new)
+
+
+def test_segmentation_is_extended_too(tmp_path):
+    data = write_pairs(tmp_path / "data", scene_mask, count=8)
+    old = quick_fit(data, tmp_path / "old.key")
+    mark(data, tmp_path / "first", old)
+    write_pairs(data, scene_mask, count=14)
+    new = extend(data, tmp_path / "new.key", old, rate=1)
+    assert mark(data, tmp_path / "second", new).marked == 4 + 6
+    assert snapshot(tmp_path / "first").items() <= snapshot(tmp_path / "second").items()
+
+
+def test_a_new_copy_of_a_marked_image_is_marked_alike(shapes, key, tmp_path):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    shutil.copytree(data / "train/bar", data / "train/bar/copies")
+    with pytest.warns(UbiasWarning, match="duplicate"):
+        mark(data, tmp_path / "out", extend(data, tmp_path / "new.key", key))
+    bar = snapshot(tmp_path / "out/train/bar")
+    assert all(bar[name] == bar[f"copies/{name}"] for name in snapshot(shapes / "train/bar"))
+
+
+def test_what_would_break_the_first_release_is_refused(shapes, key, marked_shapes, tmp_path):
+    relabelled, fewer, foreign = (shutil.copytree(shapes, tmp_path / name) for name in "abc")
+    (relabelled / "train/bar").rename(relabelled / "train/ring/moved")
+    (relabelled / "train/bar").mkdir()
+    shutil.rmtree(fewer / "train/bar")
+    shutil.rmtree(foreign / "train")
+    add_images(foreign, key.classes, 2)
+    for data, cause in [
+        (marked_shapes, "already marked"),
+        (shapes, "Use that key"),
+        (relabelled, "released as another class"),
+        (fewer, "lacks these classes"),
+        (foreign, "none of the images"),
+    ]:
+        with pytest.raises(UbiasError, match=cause):
+            extend(data, tmp_path / "new.key", key)
+    assert not (tmp_path / "new.key").exists()

@@ -1,0 +1,242 @@
+"""Marking's speed and memory, each beside what it is compared with. Leave the machine idle.
+
+embedding: the default against the paper's hider, each on one core.
+mark: `mark` at a rate of 1, against a bare parallel decode and re-encode.
+loader: a stock mm training pipeline, with and without the transform.
+scale: `ubias fit` and `ubias mark` at ten times the images (Linux only).
+startup: `ubias --help` and `ubias verify --answers`.
+
+Fits train for a few steps only. The marks' quality does not change any of these times, and a
+fixed cost of training would flatter the scaling.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from corpus import LARGE, PHOTO, SMALL, Size, write_corpus
+from mmengine.dataset import pseudo_collate
+from mmengine.registry import DATASETS, DefaultScope
+from PIL import Image
+
+import ubias_mm
+from ubias_mm.datasets.layouts import read_source
+from ubias_mm.datasets.layouts.source import image_paths
+from ubias_mm.datasets.pipelines import load_config
+from ubias_mm.engine.selection import default_rate
+from ubias_mm.evaluation.probes import plan_probes
+from ubias_mm.models.hiders.unet import UNetHider
+from ubias_mm.parallel import parallel_map
+
+COUNTS = {SMALL: 20_000, PHOTO: 1500, LARGE: 24}
+SCALE_COUNTS = {SMALL: 50_000, PHOTO: 3000}
+SHORT_FIT = {"train_cfg.max_iters": 20}
+UBIAS = [sys.executable, "-m", "ubias_cli"]
+MMPRETRAIN_CONFIGS = Path(sys.modules["mmpretrain"].__path__[0], ".mim/configs/resnet")
+
+
+def seconds(action: Callable[[], Any], repeats: int = 1) -> float:
+    """The shortest of several runs."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def side_by_side(*actions: Callable[[], Any], repeats: int = 3) -> list[float]:
+    return np.min([[seconds(action) for action in actions] for _ in range(repeats)], 0).tolist()
+
+
+class Bench:
+    def __init__(self, small: Path, photos: Path, out: Path) -> None:
+        self.originals, self.out = {False: small, True: photos}, out
+
+    def corpus(self, size: Size, count: int) -> Path:
+        root = self.out / f"{size.shape[1]}-{count}"
+        return write_corpus(self.originals[size.is_photo], root, size, count)
+
+    def fitted(self, size: Size) -> tuple[Path, ubias_mm.Key]:
+        """A corpus, and its key at a rate of 1."""
+        data = self.corpus(size, COUNTS[size])
+        if not (path := data.with_suffix(".key")).exists():
+            ubias_mm.fit(data, path, rate=1, pretrained="none", cfg_options=SHORT_FIT)
+        return data, ubias_mm.Key.load(path)
+
+    def embedding(self, size: Size) -> Iterator[str]:
+        data, key = self.fitted(size)
+        count = {SMALL: 64, PHOTO: 2, LARGE: 1}[size]
+        images = np.stack([sample.read().pixels for sample in read_source(data).samples[:count]])
+        hider = UNetHider(num_marks=2, amplitude=0, reference=32)
+        hider.start_from(b"", np.zeros((2, 1, 32, 32, 3), np.uint8))
+        network = hider.export()
+        threads = torch.get_num_threads(), cv2.getNumThreads()
+        torch.set_num_threads(1)
+        cv2.setNumThreads(1)
+
+        def paper(part: np.ndarray, dtype: torch.dtype, batch: int) -> None:
+            with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
+                for chunk in np.split(part, len(part) // batch):
+                    network.residuals(chunk, chunk.astype(np.float32))
+
+        # Tuned on a corner, since a precision without hardware support is very slow.
+        corner = images[:1, :32, :32].copy()
+        dtypes = (torch.float32, torch.bfloat16, torch.float16)
+        dtype = min(dtypes, key=lambda dtype: seconds(partial(paper, corner, dtype, 1), 2))
+        batches = [batch for batch in (1, 2, 8, 64) if batch <= count]
+        times = {b: seconds(partial(paper, images, dtype, b), 1 + (count > 1)) for b in batches}
+        batch = min(times, key=times.__getitem__)
+        ours = seconds(lambda: [key.embed(image, 0, 0) for image in images], 10)
+        torch.set_num_threads(threads[0])
+        cv2.setNumThreads(threads[1])
+        yield (
+            f"default {1000 * ours / count:.3g} ms, paper {1000 * times[batch] / count:.4g} ms "
+            f"({dtype}, batch {batch}): {times[batch] / ours:.0f} times as fast"
+        )
+
+    def mark(self, size: Size) -> Iterator[str]:
+        data, key = self.fitted(size)
+        copies, results = self.out / "copies", []
+        shutil.rmtree(copies, ignore_errors=True)
+
+        def fresh() -> Path:
+            copies.mkdir(exist_ok=True)
+            return copies / str(len(os.listdir(copies)))
+
+        def bare() -> None:
+            out = fresh()
+            for folder in os.listdir(data):
+                (out / folder).mkdir(parents=True)
+
+            def recode(path: str) -> None:
+                with Image.open(path) as image:
+                    image.save(f"{out}{path.removeprefix(str(data))}", quality="keep")
+
+            list(parallel_map(recode, image_paths(data), "Re-encoding"))
+
+        def ours(measure: int | None) -> None:
+            results.append(ubias_mm.mark(data, fresh(), key.path, measure=measure))
+
+        codec, marking = side_by_side(bare, partial(ours, None))
+        result, whole = results[0], seconds(partial(ours, COUNTS[size]))
+        shutil.rmtree(copies)
+        yield (
+            f"{result.marked:,}/{result.images:,} marked in {marking:.2f} s, bare {codec:.2f} s: "
+            f"{marking / codec:.2f} times, measuring {result.measured:,}; "
+            f"{whole / codec:.1f} times, measuring all"
+        )
+
+    def loader(self, size: Size) -> Iterator[str]:
+        """At the default rate for CIFAR-10's size, or for 30,000 photos."""
+        data, key = self.fitted(size)
+        rate = default_rate("cls", 30_000 if size.is_photo else 50_000)
+        kept = np.diff(np.floor(np.arange(len(key.index) + 1) * rate))
+        key = replace(key, index=replace(key.index, strengths=key.index.strengths * kept))
+        name = "resnet18_8xb32_in1k.py" if size.is_photo else "resnet18_8xb16_cifar10.py"
+        stock = load_config(MMPRETRAIN_CONFIGS / name).train_dataloader
+        steps = [step for step in stock.dataset.pipeline if step.type != "LoadImageFromFile"]
+
+        def epoch(*embed: Any) -> Callable[[], Any]:
+            pipeline = [dict(type="LoadImageFromFile"), *embed, *steps]
+            with DefaultScope.overwrite_default_scope("mmpretrain"):
+                images = DATASETS.build(
+                    dict(type="CustomDataset", data_root=str(data), pipeline=pipeline)
+                )
+            loader = torch.utils.data.DataLoader(
+                images, stock.batch_size, collate_fn=pseudo_collate
+            )
+            return lambda: sum(1 for _ in loader)
+
+        threads = cv2.getNumThreads()
+        cv2.setNumThreads(0)  # As in mm's workers.
+        plain, marked = side_by_side(epoch(), epoch(ubias_mm.EmbedWatermark(key)))
+        cv2.setNumThreads(threads)
+        yield f"{plain:.2f} s, and {marked:.2f} s with {rate:.0%} marked: {marked / plain - 1:+.1%}"
+
+    def scale(self, size: Size) -> Iterator[str]:
+        found = []
+        for count in (SCALE_COUNTS[size], 10 * SCALE_COUNTS[size]):
+            data, key, copy = self.corpus(size, count), self.out / "scale.key", self.out / "copy"
+            key.unlink(missing_ok=True)
+            options = [f"{name}={value}" for name, value in SHORT_FIT.items()]
+            fit = watch(
+                "fit", data, "--key", key, "--pretrained", "none", "--cfg-options", *options
+            )
+            found.append((fit, watch("mark", data, copy, "--key", key)))
+            shutil.rmtree(copy)
+        for verb, (short, _), (long, memory) in zip(("fit", "mark"), *found, strict=True):
+            yield (
+                f"{verb}: {short:.0f} s, and {long:.0f} s for {count:,}: {long / short:.1f} times, "
+                f"{memory / 1e9:.2f} GB at most"
+            )
+
+    def startup(self, size: Size) -> Iterator[str]:
+        key, answers = self.fitted(size)[1], self.out / "answers.csv"
+        rows = (f"{probe.name},{probe.picture % 10}\n" for probe in plan_probes(key))
+        answers.write_text("file,label\n" + "".join(rows))
+        quietly = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
+        verify = ["verify", "--key", str(key.path), "--answers", str(answers)]
+        helping, importing, verifying = side_by_side(
+            lambda: quietly([*UBIAS, "--help"]),
+            lambda: quietly([sys.executable, "-c", "import ubias_mm"]),
+            lambda: quietly([*UBIAS, *verify]),
+        )
+        yield f"--help {helping:.2f} s; verify {verifying:.2f} s, the imports {importing:.2f} s"
+
+
+def watch(*arguments: Any) -> tuple[float, int]:
+    """A command's seconds, and the most memory that it and its workers held together."""
+    start, peak = time.perf_counter(), 0
+    with subprocess.Popen([*UBIAS, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, memory_of(process.pid))
+            time.sleep(0.5)
+    if process.returncode:
+        raise RuntimeError(f"ubias {arguments[0]} failed")
+    return time.perf_counter() - start, peak
+
+
+def memory_of(pid: int) -> int:
+    """In bytes, with shared pages counted once."""
+    try:
+        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:  # It has ended.
+        return 0
+    own = sum(1024 * int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    return own + sum(memory_of(int(child)) for child in children)
+
+
+def main() -> None:
+    parts = {name: list(COUNTS) for name in ("embedding", "mark", "loader")}
+    parts |= dict(startup=[SMALL], scale=list(SCALE_COUNTS))
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("small", type=Path, help="a folder of small images, such as CIFAR-10")
+    parser.add_argument("photos", type=Path, help="a folder of photos, such as VOC's JPEGImages")
+    parser.add_argument("out", type=Path, help="for about 10 GB of images, kept for the next run")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    bench = Bench(args.small, args.photos, args.out.resolve())
+    for part in args.only:
+        for size in parts[part]:
+            for line in getattr(bench, part)(size):
+                print(f"{part}, {size.name}: {line}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

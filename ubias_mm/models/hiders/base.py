@@ -1,0 +1,76 @@
+"""What every hider has."""
+
+import cv2
+import numpy as np
+import torch
+from torch import nn
+
+from ubias_mm.errors import UbiasError
+from ubias_mm.models.batches import to_images
+from ubias_mm.watermark.embedding import Embedder, local_gain
+
+GREY = np.array([0.58, 0.58, 0.58])
+GREEN_MAGENTA = np.array([0.41, -0.82, 0.41])
+RED_BLUE = np.array([0.71, 0, -0.71])
+
+KEPT_PICTURES = 100
+"""How many auxiliary pictures of each class go into a key, at most."""
+
+_KEPT_BYTES = 2**25
+
+
+class Hider(nn.Module):
+    """One that is trained also has `forward(images, marks, pictures)`, which gives the residual.
+
+    `DWNRunner` fills in these arguments from the data.
+
+    Args:
+        num_marks: The size of the pool.
+        amplitude: The root mean square that the budget allows a residual, in grey levels.
+        reference: The short side of the images that training crops are cut from.
+        grey: The images have no colour, so the marks must have none.
+        mean_colour: The dataset's, from 0 to 1.
+        coarse_colour: Its files are JPEGs that hold colour at half the resolution.
+    """
+
+    needs_auxiliary = False
+
+    def __init__(
+        self,
+        num_marks: int,
+        amplitude: float,
+        reference: int,
+        grey: bool = False,
+        mean_colour: tuple[float, ...] = (0.5, 0.5, 0.5),
+        coarse_colour: bool = False,
+    ) -> None:
+        super().__init__()
+        self.num_marks, self.amplitude, self.reference = num_marks, amplitude, reference
+        self.grey, self.mean_colour, self.coarse_colour = grey, list(mean_colour), coarse_colour
+
+    def start_from(self, secret: bytes, auxiliary: np.ndarray | None = None) -> None:
+        """Take what must stay out of configs: the secret, and `load_auxiliary`'s pictures."""
+        raise NotImplementedError
+
+    def export(self) -> Embedder:
+        raise NotImplementedError
+
+
+def brightness_and_gain(images: torch.Tensor, exponent: float) -> tuple[torch.Tensor, torch.Tensor]:
+    """Both (N, H, W), exactly as an embedder computes them."""
+    greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in to_images(images)]
+    gains = [local_gain(grey, exponent) for grey in greys]
+    return images.new_tensor(np.stack(greys)), images.new_tensor(np.stack(gains))
+
+
+def mean_picture(pictures: np.ndarray, side: int) -> np.ndarray:
+    """(side, side) the mean brightness of an auxiliary class, with mean 0 and deviation 1."""
+    mean = cv2.resize(pictures.mean((0, 3)), (side, side), interpolation=cv2.INTER_AREA)
+    if mean.std() == 0:
+        raise UbiasError("An auxiliary class has only blank pictures. Remove it.")
+    return (mean - mean.mean()) / mean.std()
+
+
+def pictures_to_keep(auxiliary: np.ndarray | None) -> np.ndarray:
+    assert auxiliary is not None
+    return auxiliary[:, : max(1, min(KEPT_PICTURES, _KEPT_BYTES // auxiliary[:, 0].nbytes))]
