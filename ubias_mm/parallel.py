@@ -3,10 +3,17 @@
 import multiprocessing
 import os
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -14,6 +21,8 @@ import cv2
 import torch
 from rich.console import Console
 from rich.progress import track
+
+from ubias_mm.errors import UbiasError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,6 +47,8 @@ def parallel_map(
 
 def _cores() -> int:
     """This process's share. torchrun leaves its ranks on the same cores, and Slurm does not."""
+    if multiprocessing.current_process().daemon:
+        return 1  # A data loader's worker, for one, may not have children.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
@@ -77,6 +88,11 @@ def _pool(job: Callable[[range], Any], workers: int, fork: bool) -> Iterator[Cal
         pool = ThreadPoolExecutor(workers)
     try:
         yield lambda chunk: pool.submit(_run_forked_job if fork else job, chunk)
+    except BrokenExecutor as error:
+        raise UbiasError(
+            "A worker process was killed, most likely for lack of memory. Free some, or use "
+            "fewer cores, as with `taskset -c 0-3`, and run the command again."
+        ) from error
     finally:
         pool.shutdown(cancel_futures=True)
         cv2.setNumThreads(threads)
@@ -85,7 +101,15 @@ def _pool(job: Callable[[range], Any], workers: int, fork: bool) -> Iterator[Cal
 def _remember_job(job: Callable[[range], list[Any]]) -> None:
     global _forked_job
     _forked_job = job
-    torch.set_num_threads(1)  # Nor does its pool.
+    torch.set_num_threads(1)  # Torch's threads do not survive a fork either.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """Or the workers of a killed run would wait for ever, and keep its lock."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run_forked_job(chunk: range) -> list[Any]:

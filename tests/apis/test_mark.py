@@ -11,7 +11,7 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from tests.support import free_port, picture, run, save, snapshot
-from ubias_mm import UbiasError, mark
+from ubias_mm import UbiasError, mark, parallel
 
 
 @pytest.mark.parametrize(("data", "key_name"), [("shapes", "key"), ("voc", "seg_key")])
@@ -93,11 +93,11 @@ def test_after_a_full_disk_the_same_call_resumes(shapes, key, marked_shapes, tmp
 
 def test_after_a_kill_the_same_call_resumes(shapes, key, marked_shapes, tmp_path):
     def die_midway():
-        utime = os.utime
+        utime, main = os.utime, os.getpid()
+        parallel._POOL_START_SECONDS = 0  # So that there are workers to outlive it.
         os.utime = lambda path, **times: (
-            os.killpg(0, signal.SIGKILL) if "train/ring" in path else utime(path, **times)
+            os.kill(main, signal.SIGKILL) if "train/ring" in path else utime(path, **times)
         )
-        os.setsid()
         mark(shapes, tmp_path / "out", key)
 
     process = multiprocessing.get_context("fork").Process(target=die_midway)

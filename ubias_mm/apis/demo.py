@@ -19,10 +19,10 @@ from ubias_mm.visualization.sheet import save_sheet
 
 # More and stronger marks than a release needs, since these models train for about a minute.
 _MARKING: dict[str, dict[str, Any]] = dict(
-    cls=dict(rate=0.5, psnr=35, ssim=0.97), seg=dict(rate=0.75, psnr=35, ssim=0.96)
+    cls=dict(rate=0.5, ssim=0.975), seg=dict(rate=0.75, psnr=35, ssim=0.96)
 )
 _FIT_STEPS = 250
-_TRAINING_STEPS = dict(cls=900, seg=1400)
+_TRAINING_STEPS = dict(cls=1300, seg=1400)
 
 
 @dataclass(frozen=True)

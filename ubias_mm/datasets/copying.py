@@ -94,7 +94,7 @@ class Copy:
         def begin() -> bool:
             self._scratch.mkdir(parents=True, exist_ok=True)
             try:
-                held.enter_context(filelock.FileLock(self._scratch / "lock", timeout=0))
+                held.enter_context(filelock.FileLock(self._scratch / "lock", timeout=2))
             except filelock.Timeout as error:
                 raise UbiasError(
                     f"{self.out}: another process is writing this copy. Wait for it; under "

@@ -21,7 +21,7 @@ from ubias_mm.engine import dwn_settings, extension, selection
 from ubias_mm.engine.probe_material import settle_protocol
 from ubias_mm.errors import UbiasError, UbiasWarning
 from ubias_mm.models import DWN
-from ubias_mm.ranks import on_first_rank
+from ubias_mm.ranks import launched_by, on_first_rank
 from ubias_mm.watermark import draws, key_file
 from ubias_mm.watermark.assignment import Assignment, group_classes
 from ubias_mm.watermark.key import Key
@@ -69,7 +69,6 @@ class DWNRunner(PortableRunner):
 
         runner: Any = super().from_cfg(cfg)
         runner.survey, runner._auxiliary, runner._extended = survey, auxiliary, extended
-        runner._secret = old.secret if old else on_first_rank(draws.new_secret)
         return runner
 
     @property
@@ -77,6 +76,12 @@ class DWNRunner(PortableRunner):
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def train(self) -> Any:
+        with launched_by(self.launcher):
+            self._train_and_write_key()
+        return self.model
+
+    def _train_and_write_key(self) -> None:
+        self._secret = self._extended.secret if self._extended else on_first_rank(draws.new_secret)
         self.dataset = FitDataset(self.survey.source, **self.cfg.views)
         mean_image = self.dataset.mean_image((self.dataset.crop,) * 2)
         self.dwn.start_from(self._secret, self._auxiliary, mean_image)
@@ -87,7 +92,6 @@ class DWNRunner(PortableRunner):
         on_first_rank(lambda: key.save(self.cfg.key))
         self.key = Key.load(self.cfg.key) if key.path is None else key
         self.logger.info(f"Wrote {self.cfg.key}, with the fingerprint {self.key.fingerprint}")
-        return self.model
 
     def _make_key(self) -> Key:
         survey, settings = self.survey, self.cfg.marking
