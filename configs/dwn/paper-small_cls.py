@@ -6,7 +6,7 @@ views = dict(reference=48, crop=48, overview=48)
 widths = (8, 16, 16, 16, 8)
 head = dict(widths=(16, 16, 32, 32, 32), strides=(2, 1, 2, 1, 1))
 model = dict(
-    loss_weights=dict(hide=10),  # At 20 these networks end well under the paper's distortion.
+    loss_weights=dict(hide=12),  # At 20 these networks end well under the paper's distortion.
     hider=dict(widths=widths, skip=True),
     revealer=dict(widths=widths),
     task_head=head,

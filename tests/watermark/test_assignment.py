@@ -15,7 +15,7 @@ def test_every_number_of_classes_has_a_million_assignments(classes):
     assignment = draw(classes)
     assert assignment.possibilities >= 10**6
     assert len(set(assignment.group_marks.ravel())) == assignment.group_marks.size
-    assert (assignment.class_marks(0.5) != NONE).all()
+    assert all(assignment.mark_of(c, 0.5) != NONE for c in range(len(assignment.class_groups)))
 
 
 def test_the_draw_is_uniform():
@@ -26,13 +26,13 @@ def test_the_draw_is_uniform():
 
 
 def test_many_classes_share_marks_by_modulo():
-    marks = draw(45).class_marks(0)
+    marks = np.array([draw(45).mark_of(label, 0) for label in range(45)])
     assert (marks[:25] == marks[20:]).all() and len(set(marks)) == 20
 
 
 def test_few_classes_use_all_of_their_marks():
     assignment = draw(2)
-    used = {assignment.class_marks(choice)[0] for choice in np.linspace(0, 0.999, 50)}
+    used = {assignment.mark_of(0, choice) for choice in np.linspace(0, 0.999, 50)}
     assert used == set(assignment.group_marks[0])
 
 

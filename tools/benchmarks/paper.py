@@ -1,7 +1,6 @@
 """The paper's DWN and its baselines beside the default, each on the same small suspect.
 
-Finished steps are kept in OUT, so the same command resumes. With detection.py's OUT, the clean
-model and the default's first key are shared.
+Finished steps are kept in OUT, so the same command resumes.
 """
 
 import argparse
@@ -13,8 +12,12 @@ from typing import Any
 from detection import ROOT, SUITES, key_in, release, train
 
 import ubias_mm
+from ubias_mm.apis.mark import write_copy
+from ubias_mm.datasets.coverage import read_covered_split
 from ubias_mm.datasets.pipelines import load_config
 from ubias_mm.engine.launch import build_runner
+
+SUSPECTS = dict(cifar10="classification/deeper-cnn_cifar10.py", voc07=SUITES["voc07"].config)
 
 
 @dataclass(frozen=True)
@@ -40,19 +43,26 @@ def rows_for(suite: str, auxiliary: str, paper: str) -> dict[str, Row]:
         "Blended": Row("blended", dict(preset="blended"), "SSIM 0.9775, 0.0025 ms"),
         paper: Row(paper, dwn, "SSIM 0.9785, 1.07 ms, mAcc ~64"),
         f"{paper}, 5 marks": Row(f"{paper}-5", dwn | dict(auxiliary_classes=5)),
-        "default": Row("key-1", dict(rate=SUITES[suite].rate)),
+        "default": Row("default", dict(rate=SUITES[suite].rate)),
     }
 
 
 def suspect_config(base: Path, path: Path, key: ubias_mm.Key, flips: bool) -> Path:
-    """Without a copy on disk, which `mark` refuses to an experiment's key, the transform marks."""
+    """A backdoor's labels change, so there is no copy of it on disk, and the transform marks."""
     cfg = load_config(base)
     pipeline = cfg.train_dataloader.dataset.pipeline
     pipeline[:] = [step for step in pipeline if flips or step.type != "RandomFlip"]
-    if key.why_not_for_release:
+    if key.embedder.changes_labels:
         pipeline.insert(1, dict(type="EmbedWatermark", key=str(key.path)))
     cfg.dump(path)
     return path
+
+
+def experiment_copy(data: Path, out: Path, key: ubias_mm.Key) -> Path:
+    """`mark` refuses a small key, and the transform would run its U-Net in every epoch."""
+    if not out.exists():
+        write_copy(key, read_covered_split(key, data), data, out)
+    return out
 
 
 def evaluate(config: Path, checkpoint: Path, data: Path, key: ubias_mm.Key, record: Path) -> Any:
@@ -79,7 +89,7 @@ def cells(key: ubias_mm.Key, cheating: Any, clean: Any) -> dict[str, str]:
             ("no", "yes")[int(m["over_threshold"])] for m in (cheating, clean)
         )
         + ")",
-        "p-value": "" if key.why_not_for_release else p_values,
+        "p-value": p_values + " *" * bool(key.why_not_for_release),
     }
     if key.task == "seg":
         return {"mIoU": both("mIoU", 1), "mPixelAcc": both("mPixelAcc", 3), **verdicts}
@@ -106,9 +116,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="ROW", help="run only these rows")
     args = parser.parse_args()
     data, out = args.data.resolve(), args.out.resolve()
-    base = args.suspect or ROOT / "configs" / SUITES[args.suite].config
+    base = args.suspect or ROOT / "configs" / SUSPECTS[args.suite]
 
-    clean_model, table = train(base, data, data, out / "clean", seed=0), []
+    table = []
     for name, row in rows_for(args.suite, args.auxiliary, args.paper).items():
         if args.only and name not in args.only:
             continue
@@ -117,13 +127,16 @@ def main() -> None:
         if not key.why_not_for_release:
             copy = Path((record := release(data, folder))["out"])
             print(f"{name}: SSIM {record['ssim']:.4f}, PSNR {record['psnr']:.1f} in the copy")
+        elif not key.embedder.changes_labels:
+            copy = experiment_copy(data, folder / "marked", key)
         config = suspect_config(base, folder / f"{run}.py", key, row.flips)
         model = train(config, copy, data, folder / run, seed=1)
         cheating = evaluate(base, model, data, key, folder / f"{run}-metrics.json")
+        clean_model = train(base, data, data, out / "clean", seed=0)
         clean = evaluate(base, clean_model, data, key, folder / "clean-metrics.json")
         table.append({"Method": name, **cells(key, cheating, clean), "The paper": row.reported})
 
-    print("In brackets: the clean model under the same key.\n")
+    print("In brackets: the clean model under the same key. *: a key that gives no verdict.\n")
     for line in (table[0], ["---"] * len(table[0]), *(row.values() for row in table)):
         print(f"| {' | '.join(line)} |")
 

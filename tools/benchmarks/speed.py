@@ -56,7 +56,7 @@ def seconds(action: Callable[[], Any], repeats: int = 1) -> float:
     return min(times)
 
 
-def side_by_side(*actions: Callable[[], Any], repeats: int = 3) -> list[float]:
+def side_by_side(*actions: Callable[[], Any], repeats: int = 2) -> list[float]:
     return np.min([[seconds(action) for action in actions] for _ in range(repeats)], 0).tolist()
 
 
@@ -127,7 +127,7 @@ class Bench:
             list(parallel_map(recode, image_paths(data), "Re-encoding"))
 
         def ours(measure: int | None) -> None:
-            results.append(ubias_mm.mark(data, fresh(), key.path, measure=measure))
+            results.append(ubias_mm.mark(data, fresh(), str(key.path), measure=measure))
 
         codec, marking = side_by_side(bare, partial(ours, None))
         result, whole = results[0], seconds(partial(ours, COUNTS[size]))

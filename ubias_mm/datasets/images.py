@@ -5,12 +5,14 @@ import os
 import struct
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from ubias_mm.datasets import png
 from ubias_mm.errors import UbiasError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
@@ -103,25 +105,31 @@ def turn_back(pixels: np.ndarray, exif_orientation: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ImageFile:
-    """A file's bytes, Pillow's reading of them, and the pixels as a trainer's loader sees them."""
+    """A file's bytes, and its pixels as a trainer's loader sees them."""
 
     content: bytes
-    stored: Image.Image
-    orientation: int
     pixels: np.ndarray
+    orientation: int = 1
+    _opened: Image.Image | None = None
+
+    @cached_property
+    def stored(self) -> Image.Image:
+        """Pillow's reading of the file."""
+        return self._opened or open_image(self.content, "", decode=False)
 
     @classmethod
     def decode(cls, content: bytes, name: str | Path, sound: bool = False) -> "ImageFile":
         """Decode a file's content.
 
         Args:
-            sound: These bytes were decoded before. OpenCV can then take a JPEG: it is
-                quicker to an array, but would let a damaged file pass.
+            sound: These bytes were decoded before. OpenCV can then take a JPEG or a plain PNG:
+                it is quicker to an array, but would let a damaged file pass.
         """
+        if sound and png.is_plain(content) and (pixels := _decode_quickly(content)) is not None:
+            return cls(content, pixels)
         stored, pixels = open_image(content, name, decode=False), None
         if sound and stored.format in JPEG_FORMATS and stored.mode in ("RGB", "L"):
-            flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-            pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+            pixels = _decode_quickly(content)
         if pixels is None:
             _load(stored, name)
             if stored.mode.startswith("I;16"):
@@ -129,11 +137,16 @@ class ImageFile:
             else:
                 pixels = np.asarray(stored if stored.mode == "RGB" else stored.convert("RGB"))
         turn = orientation(stored)
-        return cls(content, stored, turn, turn_upright(pixels, turn))
+        return cls(content, turn_upright(pixels, turn), turn, stored)
 
     @classmethod
     def read(cls, path: str | Path) -> "ImageFile":
         return cls.decode(read_bytes(path), path)
+
+
+def _decode_quickly(content: bytes) -> np.ndarray | None:
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    return cv2.imdecode(np.frombuffer(content, np.uint8), flags)
 
 
 def encode_png(pixels: np.ndarray) -> bytes:

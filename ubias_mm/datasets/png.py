@@ -3,11 +3,13 @@
 import io
 import struct
 import zlib
+from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image
 
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _DEPTH_AT, _COLOUR_TYPE_AT, _INTERLACE_AT = 24, 25, 28
 _COLOUR_BIT, _ALPHA_BIT = 2, 4
 # For each pass: its first row and column, and its steps down and across.
@@ -23,6 +25,12 @@ _ADAM7 = (
 _FILTER_UP = 2
 
 
+def is_plain(content: bytes) -> bool:
+    """A PNG without orientation or animation, or a profile that libpng might complain of."""
+    unusual = (b"eXIf", b"acTL", b"iCCP")
+    return content.startswith(SIGNATURE) and not any(name in content for name in unusual)
+
+
 def bit_depth(content: bytes) -> int:
     return content[_DEPTH_AT]
 
@@ -36,7 +44,8 @@ def encode_png_like(content: bytes, pixels: np.ndarray) -> bytes:
     samples = pixels if has_colour(content) else pixels[..., :1]
     alpha, deep = content[_COLOUR_TYPE_AT] & _ALPHA_BIT, bit_depth(content) == 16
     if alpha or deep:  # Pillow reads colour at 8 bits only.
-        old = np.atleast_3d(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
+        old: Any = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+        old = np.atleast_3d(old)
         if deep:
             samples = samples.astype(np.uint16) << 8 | old[..., samples.shape[2] - 1 :: -1] & 0xFF
         if alpha:

@@ -58,11 +58,11 @@ def is_lossy(file: ImageFile) -> bool:
 
 def encode_like(file: ImageFile, pixels: np.ndarray) -> bytes:
     """`pixels` with the format, mode, depth, alpha, metadata and codec settings of `file`."""
-    stored, pixels = file.stored, turn_back(pixels, file.orientation)
-    if stored.format in JPEG_FORMATS:
-        return jpeg.encode_jpeg(stored, file.content, pixels)
-    if stored.format == "PNG":
+    pixels = turn_back(pixels, file.orientation)
+    if file.content.startswith(png.SIGNATURE):
         return png.encode_png_like(file.content, pixels)
+    if (stored := file.stored).format in JPEG_FORMATS:
+        return jpeg.encode_jpeg(stored, file.content, pixels)
     if stored.mode == "I;16":
         image = Image.fromarray(pixels[..., 0].astype(np.uint16) << 8 | np.asarray(stored) & 0xFF)
     else:

@@ -114,7 +114,7 @@ class EmbedWatermark(BaseEmbed):
 
     def _labels(self, results: dict[str, Any], rows: list[int]) -> int | None:
         label, known = results.get("gt_label"), [self.key.index.labels.item(row) for row in rows]
-        value = label if isinstance(label, int) else np.squeeze(label).tolist()
+        value = label if isinstance(label, int) else np.asarray(label).squeeze().tolist()
         if value not in known:
             raise self._error(
                 results,
@@ -123,7 +123,7 @@ class EmbedWatermark(BaseEmbed):
                 "Give the dataset the key's classes in the key's order, or fit a key from this "
                 "config with `ubias fit CONFIG`.",
             )
-        if not self.key.index.strengths[rows[0]]:
+        if not self.key.index.strengths.item(rows[0]):
             return None
         if self.key.embedder.changes_labels:
             value = results["gt_label"] = self.key.label_once_marked(rows[0])

@@ -77,13 +77,15 @@ def _carry_strengths(
     for row, sample in enumerate(survey.source.samples):
         if released[row]:
             faults.append(f"{sample.path}: already marked; put its original in its place")
-        elif rows := before.rows_with_pixels(index.pixel_digests[row]):
+        elif rows := before.rows_with_pixels(index.pixel_digests.item(row)):
             is_new[row], strengths[row] = False, before.strengths[rows[0]]
             if not strengths[row]:
                 continue
             if old.task == "cls" and renumbered[before.labels[rows[0]]] != index.labels[row]:
                 faults.append(f"{sample.path}: released as another class; restore or remove it")
-            elif not survey.markable[row] and not before.rows_with_file(index.file_digests[row]):
+            elif not survey.markable[row] and not before.rows_with_file(
+                index.file_digests.item(row)
+            ):
                 faults.append(f"{sample.path}: a converted copy of a marked image; remove it")
     if faults:
         raise UbiasError(

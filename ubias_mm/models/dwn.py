@@ -91,9 +91,11 @@ class DWN(BaseModel):
         if mark_input not in ("marked", "residual"):
             raise UbiasError("The DWN's mark_input must be 'marked' or 'residual'. Correct it.")
         self.mark_input, self.trains_hider = mark_input, "hider" in needed
-        self.hider = hider and MODELS.build({**hider, "num_marks": num_marks})
+        self.hider: Any = None
+        if hider:
+            self.hider = MODELS.build({**hider, "num_marks": num_marks})
         self.revealer = MODELS.build(revealer) if "revealer" in needed else None
-        if "revealer" in needed and not self.hider.needs_auxiliary:
+        if self.revealer and not getattr(self.hider, "needs_auxiliary", False):
             raise UbiasError("A revealer needs a hider that hides pictures. Use UNetHider.")
         marks = num_marks + (task == "seg")  # A segment may also have no mark.
         self.heads = nn.ModuleDict(

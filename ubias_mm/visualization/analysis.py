@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 
 def save_histogram(path: Path, runs: Mapping[str, Sequence[float]], threshold: float) -> None:
@@ -18,7 +19,7 @@ def save_histogram(path: Path, runs: Mapping[str, Sequence[float]], threshold: f
         )
     axes.axvline(threshold, color="black", linestyle="--", label=f"2/N = {threshold:.3g}%")
     axes.set(xlabel="mAcc (%)", ylabel="Runs", xlim=(0, 100))
-    axes.yaxis.get_major_locator().set_params(integer=True)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend()
     figure.savefig(path, dpi=120)
 

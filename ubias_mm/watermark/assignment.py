@@ -90,10 +90,14 @@ class Assignment:
             return 1
         return count_assignments(self.num_marks, self.num_groups, self.marks_per_group)
 
-    def class_marks(self, choice: float) -> np.ndarray:
-        """(classes,) each class's mark or NONE; `choice` in [0, 1) picks among a group's marks."""
-        marks = self.group_marks[self.class_groups, int(choice * self.marks_per_group)]
-        return np.where(self.class_groups == NONE, NONE, marks)
+    def mark_of(self, label: int, choice: float) -> int:
+        """A class's mark or NONE. `choice` in [0, 1) picks among its group's marks."""
+        group = self.class_groups.item(label)
+        return (
+            NONE
+            if group == NONE
+            else self.group_marks.item(group, int(choice * self.marks_per_group))
+        )
 
     def __repr__(self) -> str:
         return f"Assignment({self.group_marks.size} of {self.num_marks} marks)"

@@ -24,7 +24,7 @@ class Embedder:
     """What a hider leaves in a key. Subclasses are dataclasses, and their fields are stored."""
 
     kind: ClassVar[str]
-    shrinking: ClassVar[int] = cv2.INTER_LINEAR
+    shrinking: ClassVar[int] = cv2.INTER_AREA
 
     @property
     def is_grey(self) -> bool:
@@ -85,8 +85,8 @@ def local_gain(grey: np.ndarray, exponent: float) -> np.ndarray:
     """(H, W) float32: how much SSIM lets texture hide at each pixel, to a power."""
     window = (SSIM_WINDOW, SSIM_WINDOW)
     mean = cv2.boxFilter(grey, cv2.CV_32F, window)
-    variance = cv2.sqrBoxFilter(grey, cv2.CV_32F, window) - mean * mean
-    return cv2.pow(2 * variance + np.float32(SSIM_C2), exponent)
+    squares = cv2.sqrBoxFilter(grey, cv2.CV_32F, window)
+    return cv2.pow(cv2.addWeighted(squares, 2, mean * mean, -2, SSIM_C2), exponent)
 
 
 def repeat(tile: np.ndarray, shape: Sequence[int]) -> np.ndarray:

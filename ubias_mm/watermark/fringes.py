@@ -26,7 +26,6 @@ class FringeEmbedder(Embedder):
     """
 
     kind = "fringes"
-    shrinking = cv2.INTER_AREA
 
     kernels: np.ndarray
     colours: np.ndarray
@@ -51,7 +50,7 @@ class FringeEmbedder(Embedder):
             return cv2.transform(edges, self.colours[mark, :, None])
 
         if isinstance(marks, np.ndarray):
-            residual, area = by_region(marks, fringe), np.count_nonzero(marks != NONE)
+            residual, area = by_region(marks, fringe), int((marks != NONE).sum())
         else:
             residual, area = fringe(marks), grey.size
         power = cv2.norm(residual, cv2.NORM_L2SQR) / (3 * max(area, 1))

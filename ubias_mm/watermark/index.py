@@ -1,5 +1,7 @@
 """The key's record of every image in its split, marked or not."""
 
+from array import array
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,13 +22,17 @@ def digest_file(content: bytes) -> int:
 
 
 class _Lookup:
+    """As compact as numpy, but several times as quick for one value, which every sample needs."""
+
     def __init__(self, digests: np.ndarray) -> None:
-        self.order = np.argsort(digests, kind="stable")
-        self.digests = digests[self.order]
+        order = np.argsort(digests, kind="stable").astype(np.int64)
+        self.order, self.digests = array("q", order.tobytes()), array("Q", digests[order].tobytes())
 
     def rows(self, digest: int) -> list[int]:
-        value, find = np.uint64(digest), self.digests.searchsorted
-        return self.order[find(value) : find(value, "right")].tolist()
+        first = last = bisect_left(self.digests, digest)
+        while last < len(self.digests) and self.digests[last] == digest:
+            last += 1
+        return self.order[first:last].tolist()
 
 
 @dataclass(eq=False, repr=False)

@@ -131,21 +131,21 @@ class Key:
         return int(classes[int(self._chances(row)[3] * len(classes))])
 
     def _chances(self, row: int) -> list[float]:
-        return draws.uniform(self.secret, f"image {self.index.pixel_digests[row]}", 4).tolist()
+        return draws.uniform(self.secret, f"image {self.index.pixel_digests.item(row)}", 4).tolist()
 
     def marks_for(self, labels: int | np.ndarray, choice: float) -> int | np.ndarray:
-        class_marks = self.assignment.class_marks(choice)
         if not isinstance(labels, np.ndarray):
-            return int(class_marks[labels])
+            return self.assignment.mark_of(labels, choice)
         table = np.full(IGNORE + 1, NONE, np.int16)
-        table[: len(class_marks)] = class_marks
+        classes = range(len(self.classes))
+        table[: len(classes)] = [self.assignment.mark_of(label, choice) for label in classes]
         return table[labels]
 
     def embed(
         self, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
     ) -> np.ndarray:
         residual = self.residual(image, row, labels, bgr)
-        return add_residual(image, residual, self.index.strengths[row])
+        return add_residual(image, residual, self.index.strengths.item(row))
 
     def __repr__(self) -> str:
         return f"Key({self.task}, {len(self.classes)} classes, fingerprint {self.fingerprint})"

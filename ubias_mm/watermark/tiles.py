@@ -33,6 +33,7 @@ class TileEmbedder(Embedder):
     """
 
     kind = "tiles"
+    shrinking = cv2.INTER_NEAREST  # Only the gain is taken from it, and grain should count.
 
     tiles: np.ndarray
     period: int
@@ -58,7 +59,9 @@ class TileEmbedder(Embedder):
         else:
             pattern, marked = self._pattern(marks, shape, chances), None
         gain = local_gain(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), self.gain_exponent)
-        power = cv2.mean(gain * gain, marked)[0]
+        power = cv2.norm(gain, cv2.NORM_L2SQR, marked) / max(
+            1, gain.size if marked is None else cv2.countNonZero(marked)
+        )
         scale = self.amplitude / power**0.5 if power else 0
         return cv2.multiply(pattern, cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB), scale=scale)
 

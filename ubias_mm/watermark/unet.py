@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,7 +47,8 @@ class UNet(nn.Module):
 
     def folded_weights(self) -> np.ndarray:
         """The parameters, as one vector, of the same function built without batch norm."""
-        layers = [fuse_conv_bn_eval(conv, norm) for conv, norm, _ in self.eval().layers]  # type: ignore[misc]
+        blocks: Any = self.eval().layers
+        layers = [fuse_conv_bn_eval(conv, norm) for conv, norm, _ in blocks]
         parameters = [
             p.contiguous() for layer in (*layers, self.output) for p in layer.parameters()
         ]
@@ -102,7 +104,10 @@ class NetworkEmbedder(Embedder):
     def residuals(self, images: np.ndarray, pictures: np.ndarray) -> np.ndarray:
         """For (N, H, W, 3) images and pictures. Large ones go in strips, to bound the memory."""
         residuals = np.empty(images.shape, np.float32)
-        rows, mean = max(8 * _REACH, _STRIP_PIXELS // images.shape[2]), np.float32(self.mean_colour)
+        rows, mean = (
+            max(8 * _REACH, _STRIP_PIXELS // images.shape[2]),
+            np.array(self.mean_colour, np.float32),
+        )
         for top in range(0, images.shape[1], rows):
             start = max(0, top - _REACH)
             strip = np.s_[:, start : top + rows + _REACH]
