@@ -44,8 +44,10 @@ def trained(marked_shapes, tmp_path_factory):
     for loader in (cfg.train_dataloader, cfg.val_dataloader):
         loader.dataset.data_root = str(marked_shapes)
     cfg.randomness.seed = 0
+    cfg.train_cfg.update(max_epochs=40, val_interval=40)  # Enough for its class order to show.
+    cfg.default_hooks.checkpoint.interval = 40
     network = build_runner(cfg).train().eval()
-    return network, folder / "epoch_16.pth", export(network, folder / "model.onnx")
+    return network, folder / "epoch_40.pth", export(network, folder / "model.onnx")
 
 
 def test_one_model_gives_one_verdict_through_every_interface(key, trained, tmp_path):
@@ -65,7 +67,8 @@ def test_one_model_gives_one_verdict_through_every_interface(key, trained, tmp_p
             verify(key, model=lambda image: network(normalised(image))),
         ]
     assert (verdicts[0].evidence.shares.sum(axis=0) > 0).sum() > 3
-    assert all(counts(verdict) == counts(verdicts[0]) for verdict in verdicts)
+    for verdict in verdicts:
+        assert counts(verdict) == counts(verdicts[0])
 
 
 def test_onnx_metadata_states_the_preprocessing_and_a_wrong_one_is_inconclusive(
