@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -45,10 +46,10 @@ def write_corpus(originals: Path, root: Path, size: Size, count: int) -> Path:
     def write(number: int) -> None:
         turn, first = divmod(number, len(pieces))
         chosen = (first + np.arange(grid**2).reshape(grid, grid)) % len(pieces)
-        pixels = np.vstack([np.hstack([pieces[index] for index in row]) for row in chosen])
+        pixels = cv2.vconcat([cv2.hconcat([pieces[index] for index in row]) for row in chosen])
         pixels = np.roll(pixels, (1 + turn // 32, 1 + turn % 32), (0, 1))
         name = f"{number}.jpg" if size.is_photo else f"{number}.png"
-        Image.fromarray(pixels).save(draft / str(number % CLASSES) / name, quality=95)
+        Image.fromarray(pixels).save(f"{draft}/{number % CLASSES}/{name}", quality=95)
 
     list(parallel_map(write, range(count), "Writing images"))
     return draft.rename(root)
