@@ -24,7 +24,7 @@ import mmengine.config.config
 import numpy as np
 import torch
 from mmengine.device import get_device
-from mmengine.dist import init_dist, is_distributed
+from mmengine.dist import barrier, init_dist, is_distributed
 from mmengine.logging import HistoryBuffer
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
@@ -136,6 +136,8 @@ def process_group(launcher: str, **dist_cfg: Any) -> Iterator[None]:
         ) from error
     try:
         yield
+        # Gloo's threads free their last tensors late, and abort a process that is exiting by then.
+        barrier()
     finally:
         torch.distributed.destroy_process_group()
 

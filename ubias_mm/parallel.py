@@ -27,7 +27,7 @@ from ubias_mm.errors import UbiasError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_POOL_START_SECONDS = 0.05
+_POOL_START_SECONDS = 0.15
 _forked_job: Callable[[range], list[Any]]
 
 
@@ -57,11 +57,16 @@ def _results(function: Callable[[Item], Result], items: Sequence[Item]) -> Itera
     def job(chunk: range) -> list[Result]:
         return [function(items[index]) for index in chunk]
 
-    # Small jobs end before a pool would have started.
-    workers, deadline, done = _cores(), time.monotonic() + _POOL_START_SECONDS, 0
-    while done < len(items) and (workers == 1 or time.monotonic() < deadline):
-        yield function(items[done])
-        done += 1
+    # A pool starts only once the pace shows that it will save more time than it costs.
+    workers, done, spent = _cores(), 0, 0.0
+    while done < len(items):
+        saving = spent / max(done, 1) * (len(items) - done) * (1 - 1 / workers)
+        if spent > _POOL_START_SECONDS / 10 and saving > _POOL_START_SECONDS:
+            break
+        began = time.monotonic()
+        result = function(items[done])
+        done, spent = done + 1, spent + time.monotonic() - began
+        yield result
     if done == len(items):
         return
     size = min(256, -(-len(items) // (workers * 16)))
@@ -78,8 +83,6 @@ def _results(function: Callable[[Item], Result], items: Sequence[Item]) -> Itera
 @contextmanager
 def _pool(job: Callable[[range], Any], workers: int, fork: bool) -> Iterator[Callable[..., Future]]:
     """Forked workers inherit the job and the imports. Where forking is unsafe, threads serve."""
-    threads = cv2.getNumThreads()
-    cv2.setNumThreads(0)  # OpenCV's own pool does not survive a fork.
     pool: Executor
     if fork:
         context = multiprocessing.get_context("fork")
@@ -95,13 +98,14 @@ def _pool(job: Callable[[range], Any], workers: int, fork: bool) -> Iterator[Cal
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)
-        cv2.setNumThreads(threads)
 
 
 def _remember_job(job: Callable[[range], list[Any]]) -> None:
     global _forked_job
     _forked_job = job
-    torch.set_num_threads(1)  # Torch's threads do not survive a fork either.
+    # Their threads do not survive a fork. At 1, unlike 0, OpenCV would wait for them for ever.
+    cv2.setNumThreads(0)
+    torch.set_num_threads(1)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -1,5 +1,4 @@
 import errno
-import multiprocessing
 import os
 import shutil
 import signal
@@ -11,7 +10,7 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from tests.support import free_port, picture, run, save, snapshot
-from ubias_mm import UbiasError, mark, parallel
+from ubias_mm import UbiasError, mark
 
 
 @pytest.mark.parametrize(("data", "key_name"), [("shapes", "key"), ("voc", "seg_key")])
@@ -91,19 +90,22 @@ def test_after_a_full_disk_the_same_call_resumes(shapes, key, marked_shapes, tmp
     assert (out / "train/bar/0000.png").samefile(tmp_path / "written once")
 
 
-def test_after_a_kill_the_same_call_resumes(shapes, key, marked_shapes, tmp_path):
-    def die_midway():
-        utime, main = os.utime, os.getpid()
-        parallel._POOL_START_SECONDS = 0  # So that there are workers to outlive it.
-        os.utime = lambda path, **times: (
-            os.kill(main, signal.SIGKILL) if "train/ring" in path else utime(path, **times)
-        )
-        mark(shapes, tmp_path / "out", key)
+DIE_MIDWAY = """
+import os, signal, sys
+from ubias_mm import mark, parallel
 
-    process = multiprocessing.get_context("fork").Process(target=die_midway)
-    process.start()
-    process.join()
-    assert process.exitcode == -signal.SIGKILL and not (tmp_path / "out").exists()
+utime, main = os.utime, os.getpid()
+parallel._POOL_START_SECONDS = 0  # So that there are workers to outlive it.
+os.utime = lambda path, **times: (
+    os.kill(main, signal.SIGKILL) if "train/ring" in path else utime(path, **times)
+)
+mark(*sys.argv[1:])
+"""
+
+
+def test_after_a_kill_the_same_call_resumes(shapes, key, marked_shapes, tmp_path):
+    killed = run("-c", DIE_MIDWAY, shapes, tmp_path / "out", key.path, check=False)
+    assert killed.returncode == -signal.SIGKILL and not (tmp_path / "out").exists()
     mark(shapes, tmp_path / "out", key)
     assert snapshot(tmp_path) == {f"out/{n}": d for n, d in snapshot(marked_shapes).items()}
 

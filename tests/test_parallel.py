@@ -1,0 +1,33 @@
+import multiprocessing
+import os
+import time
+
+import cv2
+import numpy as np
+
+from ubias_mm.parallel import parallel_map
+
+
+def slow_square(number):
+    time.sleep(0.02)
+    return number**2, os.getpid()
+
+
+def test_long_jobs_are_shared_and_keep_their_order(monkeypatch):
+    monkeypatch.setattr("ubias_mm.parallel._cores", lambda: 2)
+    squares, processes = zip(*parallel_map(slow_square, range(40), ""), strict=True)
+    assert squares == tuple(number**2 for number in range(40)) and len(set(processes)) > 1
+
+
+def test_a_forked_caller_does_not_hang_on_opencvs_dead_threads():
+    cv2.setNumThreads(2)
+    cv2.GaussianBlur(np.zeros((2000, 2000), np.uint8), (7, 7), 0)
+    time.sleep(0.2)  # Its threads are asleep by now.
+    cv2.setNumThreads(0)  # As MMEngine's runner does.
+    process = multiprocessing.get_context("fork").Process(
+        target=lambda: list(parallel_map(slow_square, range(40), ""))
+    )
+    process.start()
+    process.join(30)
+    process.kill()
+    assert process.exitcode == 0
