@@ -52,19 +52,15 @@ def test_marks_scale_with_the_image():
 
 
 @pytest.mark.parametrize("marks", [3, scene_mask(0).astype(np.int8).astype(np.int16)])
-@pytest.mark.parametrize("kind", ["fringes", "unet", "unet with skip"])
-def test_other_hiders_export_what_they_train(marks, kind):
+@pytest.mark.parametrize("kind", ["unet", "unet with skip"])
+def test_the_unet_exports_what_it_trains(marks, kind):
     common = dict(num_marks=10, amplitude=3, reference=48)
     pictures = np.stack([picture(seed, (8, 8)) for seed in range(10)])[:, None]
-    if kind == "fringes":
-        hider, pictures = FringeHider(**common), None
-    else:
-        hider = UNetHider(widths=(4, 6, 8, 6, 4), skip=kind != "unet", **common)
+    hider = UNetHider(widths=(4, 6, 8, 6, 4), skip=kind != "unet", **common)
     hider.start_from(seeded_secret(0), pictures)
     image = picture(0, (48, 64))
     batch, mark_map = to_batch(torch.from_numpy(image[None])), torch.as_tensor(marks).long()
-    if pictures is not None:
-        pictures = to_batch(torch.from_numpy(lay_out(pictures[:, 0], marks, (48, 64))[None]))
+    pictures = to_batch(torch.from_numpy(lay_out(pictures[:, 0], marks, (48, 64))[None]))
     hider(batch, mark_map.expand(1, 48, 64), pictures)  # Moves the batch norms' statistics.
     trained = hider.eval()(batch, mark_map.expand(1, 48, 64), pictures)[0].permute(1, 2, 0)
     with patch("ubias_mm.watermark.unet._STRIP_PIXELS", 1):
@@ -76,7 +72,7 @@ def test_other_hiders_export_what_they_train(marks, kind):
 
 
 def test_fringes_come_in_opposite_pairs_that_a_flip_keeps():
-    hider = FringeHider(num_marks=20, amplitude=3, reference=32)
+    hider = FringeHider(2.9, num_marks=20, amplitude=3, reference=32)
     hider.start_from(seeded_secret(0))
     image, residual = picture(0), hider.export().residual
     for mark in range(0, 20, 2):
@@ -85,6 +81,18 @@ def test_fringes_come_in_opposite_pairs_that_a_flip_keeps():
         flipped = residual(image[:, ::-1].copy(), mark, (0, 0))
         np.testing.assert_allclose(flipped[:, ::-1], expected, atol=1e-2)
     assert np.abs(residual(np.full_like(image, 201), 0, (0, 0))).max() < 0.5
+
+
+def test_fringes_scale_with_the_image_and_keep_to_their_segments():
+    hider = FringeHider(1.6, num_marks=10, amplitude=3, reference=48)
+    hider.start_from(seeded_secret(0))
+    image, residual = picture(0, (48, 64)), hider.export().residual
+    large = image.repeat(6, 0).repeat(6, 1)
+    np.testing.assert_allclose(residual(large, 2, (0, 0)), residual(image, 2, (0, 0)), atol=1e-3)
+    marks = scene_mask(0).astype(np.int8).astype(np.int16)
+    by_segment = residual(image, marks, (0, 0))
+    assert not by_segment[marks < 0].any()
+    assert np.array_equal(by_segment[marks == 2], residual(image, 2, (0, 0))[marks == 2])
 
 
 @pytest.mark.parametrize("task", ["cls", "seg"])
@@ -114,10 +122,10 @@ def test_the_papers_seven_terms_each_train_their_parts(task):
     )
 
 
-@pytest.mark.parametrize("task", ["cls", "seg"])
+@pytest.mark.parametrize(("preset", "task"), [("tiles", "cls"), ("default", "seg")])
 @pytest.mark.parametrize("suffix", ["", "_photos"])
-def test_every_mark_head_trains_the_tiles(task, suffix):
-    model = build(f"default_{task}{suffix}", own_jpeg=dict(quality=90, subsampling=2)).train()
+def test_every_mark_head_trains_the_tiles(preset, task, suffix):
+    model = build(f"{preset}_{task}{suffix}", own_jpeg=dict(quality=90, subsampling=2)).train()
     images = torch.from_numpy(np.stack([picture(seed, (64, 64)) for seed in range(4)]))
     masks = torch.from_numpy(np.stack([scene_mask(seed, (64, 64)) for seed in range(4)]))
     labels = torch.arange(4) if task == "cls" else masks
@@ -132,7 +140,12 @@ def test_every_mark_head_trains_the_tiles(task, suffix):
 
 
 def test_a_part_with_no_weight_is_not_built():
-    assert list(build("default_cls", loss_weights=dict(task=0, mark=1)).heads) == ["mark"]
+    assert list(build("tiles_cls", loss_weights=dict(task=0, mark=1)).heads) == ["mark"]
+
+
+def test_a_mark_head_needs_a_hider_that_learns():
+    with pytest.raises(UbiasError, match="FringeHider has nothing to train"):
+        build("tiles_cls", hider=dict(type="FringeHider", scale=1, amplitude=3, reference=32))
 
 
 def test_the_datasets_own_jpeg_removes_a_residual_below_its_step():

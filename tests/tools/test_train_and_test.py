@@ -55,7 +55,7 @@ def test_two_processes_give_the_metrics_of_one(first_epoch, tmp_path):
 
 
 def test_a_dwn_config_writes_a_key_and_keeps_its_work_private(shapes, tmp_path):
-    work, config = tmp_path / "work", "configs/dwn/default_cls.py"
+    work, config = tmp_path / "work", "configs/dwn/tiles_cls.py"
     flags = ["--work-dir", work, "--cfg-options", f"data={shapes}", "train_dataloader.batch_size=4"]
     two_processes(config, *flags, f"key={tmp_path / 'a.key'}", "train_cfg.max_iters=2")
     again = [f"key={tmp_path / 'b.key'}", "train_cfg.max_iters=4"]

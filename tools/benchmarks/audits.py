@@ -8,19 +8,15 @@ leak: what someone without the key can learn from the release in OUT.
 import argparse
 from pathlib import Path
 
-import numpy as np
 import timm
 import timm.data
 import torch
 from detection import ROOT, logged, release, train
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy.cluster.vq import kmeans2
-from scipy.optimize import linear_sum_assignment
+from keyless import search
 from torchvision import transforms
 
 import ubias_mm
 from ubias_mm.datasets.layouts import read_source
-from ubias_mm.models.hiders.base import GREEN_MAGENTA
 
 SMALL_CNN = ROOT / "configs/classification/small-cnn_cifar10.py"
 TIMM_MODEL, TIMM_EPOCHS = "test_resnet", 12
@@ -87,36 +83,9 @@ def competition_host(data: Path, out: Path) -> None:
     measure_leak(data, out)
 
 
-def _fringe_of(windows: np.ndarray, tint: np.ndarray) -> np.ndarray:
-    """The kernel that best predicts an image's tint from its brightness."""
-    inputs = windows.reshape(-1, 25) - windows.reshape(-1, 25).mean(axis=1, keepdims=True)
-    variances = inputs.T @ inputs / len(inputs)
-    return np.sqrt(variances.trace()) * np.linalg.solve(
-        variances + 10 * np.eye(25), inputs.T @ (tint.ravel() - tint.mean()) / len(inputs)
-    )
-
-
 def measure_leak(data: Path, out: Path) -> None:
-    """Find the images with fringes and cluster their kernels. The key only scores the result."""
     release(data, out)
-    key = ubias_mm.Key.load(out / "owner.key")
-    samples, marked = read_source(out / "marked", key.split).samples, key.index.strengths > 0
-    labels = np.array([sample.label for sample in samples])
-    images = np.stack([sample.read().pixels for sample in samples])
-    windows = sliding_window_view(images.mean(axis=3, dtype=np.float32), (5, 5), (1, 2))
-    tints = images[:, 2:-2, 2:-2] @ GREEN_MAGENTA.astype(np.float32)
-    features = np.stack([_fringe_of(*pair) for pair in zip(windows, tints, strict=True)])
-    found = np.argsort(-np.linalg.norm(features, axis=1))[: marked.sum()]
-    features = features[found] / np.linalg.norm(features[found], axis=1, keepdims=True)
-    _, clusters = kmeans2(features, 10, iter=50, minit="++", seed=0)
-    table = np.zeros((10, 10), int)
-    np.add.at(table, (clusters, labels[found]), 1)
-    right = table[linear_sum_assignment(table, maximize=True)].sum()
-    print(
-        f"Of the {len(found):,} images that look most marked, {marked[found].mean():.0%} are. "
-        f"With each cluster named rightly, {right / len(found):.0%} of them get their hidden "
-        f"label (chance: 10%), which is {right / len(labels):.0%} of the split."
-    )
+    print(search(out))
 
 
 def main() -> None:

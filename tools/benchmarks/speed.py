@@ -2,7 +2,7 @@
 
 embedding: the default against the paper's hider, each on one core.
 mark: `mark` at a rate of 1, against a bare parallel decode and re-encode.
-loader: a stock mm training pipeline, with and without the transform.
+loader: a stock mm training dataloader, with and without the transform.
 scale: `ubias fit` and `ubias mark` at ten times the images (Linux only).
 startup: `ubias --help` and `ubias verify --answers`.
 
@@ -16,6 +16,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -26,9 +27,10 @@ import cv2
 import numpy as np
 import torch
 from corpus import LARGE, PHOTO, SMALL, Size, write_corpus
-from mmengine.dataset import pseudo_collate
-from mmengine.registry import DATASETS, DefaultScope
+from mmengine.registry import DefaultScope
+from mmengine.runner import Runner
 from PIL import Image
+from torch.utils.data import DataLoader
 
 import ubias_mm
 from ubias_mm.datasets.layouts import read_source
@@ -39,7 +41,7 @@ from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.models.hiders.unet import UNetHider
 from ubias_mm.parallel import parallel_map
 
-COUNTS = {SMALL: 20_000, PHOTO: 1500, LARGE: 24}
+COUNTS = {SMALL: 20_000, PHOTO: 3000, LARGE: 60}
 SCALE_COUNTS = {SMALL: 50_000, PHOTO: 3000}
 SHORT_FIT = {"train_cfg.max_iters": 20}
 UBIAS = [sys.executable, "-m", "ubias_cli"]
@@ -130,12 +132,12 @@ class Bench:
             results.append(ubias_mm.mark(data, fresh(), str(key.path), measure=measure))
 
         codec, marking = side_by_side(bare, partial(ours, None))
-        result, whole = results[0], seconds(partial(ours, COUNTS[size]))
+        result, more = results[0], seconds(partial(ours, COUNTS[size] // 4))
         shutil.rmtree(copies)
         yield (
             f"{result.marked:,}/{result.images:,} marked in {marking:.2f} s, bare {codec:.2f} s: "
             f"{marking / codec:.2f} times, measuring {result.measured:,}; "
-            f"{whole / codec:.1f} times, measuring all"
+            f"{more / codec:.1f} times, measuring a quarter"
         )
 
     def loader(self, size: Size) -> Iterator[str]:
@@ -148,22 +150,29 @@ class Bench:
         stock = load_config(MMPRETRAIN_CONFIGS / name).train_dataloader
         steps = [step for step in stock.dataset.pipeline if step.type != "LoadImageFromFile"]
 
-        def epoch(*embed: Any) -> Callable[[], Any]:
+        def loader(embed: list[Any], **changes: Any) -> DataLoader:
             pipeline = [dict(type="LoadImageFromFile"), *embed, *steps]
+            images = dict(type="CustomDataset", data_root=str(data), pipeline=pipeline)
+            batch = min(stock.batch_size, len(key.index) // 10)
+            settings = stock.to_dict() | dict(dataset=images, batch_size=batch) | changes
             with DefaultScope.overwrite_default_scope("mmpretrain"):
-                images = DATASETS.build(
-                    dict(type="CustomDataset", data_root=str(data), pipeline=pipeline)
-                )
-            loader = torch.utils.data.DataLoader(
-                images, stock.batch_size, collate_fn=pseudo_collate
-            )
-            return lambda: sum(1 for _ in loader)
+                return Runner.build_dataloader(settings, seed=0)
 
-        threads = cv2.getNumThreads()
-        cv2.setNumThreads(0)  # As in mm's workers.
-        plain, marked = side_by_side(epoch(), epoch(ubias_mm.EmbedWatermark(key)))
+        threads, versions = cv2.getNumThreads(), ([], [ubias_mm.EmbedWatermark(key)])
+        cv2.setNumThreads(0)  # As in mm's runner.
+        epochs = [partial(deque, loader(embed), 0) for embed in versions]
+        plain, marked = side_by_side(*epochs, repeats=3)
+        # Batch by batch and in both orders, so that drift and warm caches favour neither.
+        alone, times = [loader(embed, num_workers=0) for embed in versions], np.zeros(2)
+        for order in ((0, 1), (1, 0)):
+            batches = [iter(each) for each in alone]
+            for turn in order * min(len(alone[0]), 200 if size is SMALL else 30):
+                times[turn] += seconds(batches[turn].__next__)
         cv2.setNumThreads(threads)
-        yield f"{plain:.2f} s, and {marked:.2f} s with {rate:.0%} marked: {marked / plain - 1:+.1%}"
+        yield (
+            f"{plain:.2f} s, and {marked:.2f} s with {rate:.0%} marked: {marked / plain - 1:+.1%}; "
+            f"without its {stock.num_workers} workers: {times[1] / times[0] - 1:+.1%}"
+        )
 
     def scale(self, size: Size) -> Iterator[str]:
         found = []

@@ -59,7 +59,7 @@ def fit(
         config: A DWN config file, in place of a preset.
         psnr: The least PSNR of a marked file, in dB.
         ssim: The least SSIM of a marked file.
-        pretrained: For photos, a local weights file for the pretrained mark head, or "none".
+        pretrained: A local weights file for the pretrained mark head, if there is one, or "none".
         auxiliary: The sets whose classes are the marks: "fashion-mnist", "mnist" or folders.
         auxiliary_classes: Use only this many of those classes, from the first.
         extend: An earlier release's key. Its marks and images stay, and new images are added.
@@ -109,10 +109,10 @@ def fit(
 def _preset_config(preset: str, survey: Survey, auxiliary: bool) -> Path:
     task = survey.source.task
     if preset in ("default", "tiles"):
-        # Only default_cls.py has fringes, which need colour and cannot hold a picture.
-        needs_tiles = preset == "tiles" or survey.grey or auxiliary
-        preset = "tiles" if needs_tiles and task == "cls" and not survey.photos else "default"
-    for suffix in ("_photos" * survey.photos, ""):
+        # Fringes cannot hold a picture, and on grey photos they are untried.
+        needs_tiles = preset == "tiles" or auxiliary or (survey.grey and survey.photos)
+        preset = "tiles" if needs_tiles and task == "cls" else "default"
+    for suffix in ("_photos" if survey.photos else "_grey" * survey.grey, ""):
         if (path := packaged_config(f"dwn/{preset}_{task}{suffix}.py")).exists():
             return path
     raise UbiasError(f"The preset {preset!r} is for classification only. Choose another.")

@@ -45,7 +45,6 @@ def complete(cfg: Config, survey: Survey) -> np.ndarray | None:
         reference=cfg.views.reference,
         grey=survey.grey,
         mean_colour=survey.mean_colour,
-        coarse_colour=bool(survey.jpeg and survey.jpeg.subsampling),
     )
     if survey.jpeg and cfg.model.get("own_jpeg", True):
         tables = [list(table) for table in survey.jpeg.tables]

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from itertools import chain, islice, zip_longest
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ubias_mm.datasets.fit_dataset import FitDataset
-from ubias_mm.datasets.images import cover, resize, scaled_shape
+from ubias_mm.datasets.images import as_three_channels, cover, resize, scaled_shape
 from ubias_mm.datasets.survey import Survey
 from ubias_mm.engine.selection import queues_by_class
 from ubias_mm.watermark import draws
@@ -53,13 +54,20 @@ def settle_protocol(
     truths = [source.labels(source.samples[row]) for row in controls]
     truths = [cover(t, shape, is_mask=True) if isinstance(t, np.ndarray) else t for t in truths]
     return Protocol(
-        carriers=np.stack([_mosaic(survey, grid, shape) for grid in carriers]),
+        carriers=np.stack([_disguise(_mosaic(survey, grid, shape), settings) for grid in carriers]),
         amplifications=list(settings["amplifications"]),
         mean_image=dataset.mean_image(shape),
         mean_image_rounds=settings["mean_image_rounds"],
         controls=np.stack([cover(source.samples[row].read().pixels, shape) for row in controls]),
         control_labels=np.array(truths),
     )
+
+
+def _disguise(carrier: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
+    grey = as_three_channels(cv2.cvtColor(carrier, cv2.COLOR_RGB2GRAY))
+    saturation = settings.get("saturation", 1)
+    faded = cv2.addWeighted(carrier, saturation, grey, 1 - saturation, 0)
+    return faded[::-1] if settings.get("upside_down") else faded
 
 
 def _mosaic(survey: Survey, rows: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -94,6 +94,11 @@ class DWN(BaseModel):
         self.hider: Any = None
         if hider:
             self.hider = MODELS.build({**hider, "num_marks": num_marks})
+        if self.trains_hider and not list(self.hider.parameters()):
+            raise UbiasError(
+                f"{type(self.hider).__name__} has nothing to train. Keep only 'task' in the DWN's "
+                "loss_weights, or use TileHider."
+            )
         self.revealer = MODELS.build(revealer) if "revealer" in needed else None
         if self.revealer and not getattr(self.hider, "needs_auxiliary", False):
             raise UbiasError("A revealer needs a hider that hides pictures. Use UNetHider.")

@@ -24,7 +24,7 @@ class Embedder:
     """What a hider leaves in a key. Subclasses are dataclasses, and their fields are stored."""
 
     kind: ClassVar[str]
-    shrinking: ClassVar[int] = cv2.INTER_AREA
+    uses_chances: ClassVar[bool] = True
 
     @property
     def is_grey(self) -> bool:
@@ -54,20 +54,25 @@ class Embedder:
         small, small_marks, scale = image, marks, self.working_side / min(size)
         if scale <= 2 / 3:
             shrunk = (round(size[0] * scale), round(size[1] * scale))
-            small = cv2.resize(image, shrunk, interpolation=self.shrinking)
+            small = self._shrink(image, shrunk)
             if isinstance(marks, np.ndarray):
                 small_marks = cv2.resize(marks, shrunk, interpolation=cv2.INTER_NEAREST_EXACT)
-        if bgr:
-            small = cv2.cvtColor(small, cv2.COLOR_BGR2RGB)
-        residual = self._residual(small, small_marks, chances)
-        if bgr:
-            residual = cv2.cvtColor(residual, cv2.COLOR_RGB2BGR)
+        residual = (self._bgr_residual if bgr else self._residual)(small, small_marks, chances)
         if isinstance(marks, np.ndarray):
             residual = cv2.copyTo(cv2.resize(residual, size), (marks != NONE).view(np.uint8))
         return residual
 
+    def _shrink(self, image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
     def _residual(self, image: np.ndarray, marks: Marks, chances: Sequence[float]) -> np.ndarray:
         raise NotImplementedError
+
+    def _bgr_residual(
+        self, image: np.ndarray, marks: Marks, chances: Sequence[float]
+    ) -> np.ndarray:
+        residual = self._residual(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), marks, chances)
+        return cv2.cvtColor(residual, cv2.COLOR_RGB2BGR)
 
 
 def add_residual(image: np.ndarray, residual: np.ndarray, strength: float) -> np.ndarray:

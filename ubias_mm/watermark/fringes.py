@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ubias_mm.watermark.assignment import NONE
-from ubias_mm.watermark.embedding import Embedder, Marks, by_region, local_gain
+from ubias_mm.watermark.embedding import Embedder, Marks, by_region
 
 FAINTEST = 1e-3
 """Keeps the rounding noise of a flat image from being scaled up into a mark."""
@@ -18,41 +17,45 @@ class FringeEmbedder(Embedder):
     """Filters the image's brightness with the mark's kernel, and adds that in the mark's colour.
 
     Attributes:
-        kernels: (marks, side, side) float32, each with a sum of 0.
+        profiles: (marks, 2, taps) float32. A kernel's profile across, and its profile down. At
+            least one has a sum of 0.
         colours: (marks, 3) float32 RGB, each with a root mean square of 1.
         reference: Images well above this short side are filtered at it.
-        gain_exponent: See `local_gain`. A negative one evens out strong and faint edges.
         amplitude: The residual's root mean square at strength 1, in grey levels.
     """
 
     kind = "fringes"
+    uses_chances = False
 
-    kernels: np.ndarray
+    profiles: np.ndarray
     colours: np.ndarray
     reference: int
-    gain_exponent: float
     amplitude: float
 
     @property
     def is_grey(self) -> bool:
-        return False
+        return np.array_equal(self.colours[:, 0], self.colours[:, 1])
 
     @property
     def working_side(self) -> float:
         return self.reference
 
+    def _shrink(self, image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """From 16 samples a pixel: nearly the mean of its area, in a tenth of the time or less."""
+        return cv2.resize(cv2.resize(image, (2 * size[0], 2 * size[1])), size)
+
     def _residual(self, image: np.ndarray, marks: Marks, chances: Sequence[float]) -> np.ndarray:
-        grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-        gain = local_gain(grey, self.gain_exponent)
+        return self._tint(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), marks, self.colours)
 
-        def fringe(mark: int) -> np.ndarray:
-            edges = cv2.filter2D(grey, cv2.CV_32F, self.kernels[mark]) * gain
-            return cv2.transform(edges, self.colours[mark, :, None])
+    def _bgr_residual(
+        self, image: np.ndarray, marks: Marks, chances: Sequence[float]
+    ) -> np.ndarray:
+        return self._tint(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), marks, self.colours[:, ::-1])
 
+    def _tint(self, grey: np.ndarray, marks: Marks, colours: np.ndarray) -> np.ndarray:
         if isinstance(marks, np.ndarray):
-            residual, area = by_region(marks, fringe), int((marks != NONE).sum())
-        else:
-            residual, area = fringe(marks), grey.size
-        power = cv2.norm(residual, cv2.NORM_L2SQR) / (3 * max(area, 1))
-        residual *= self.amplitude / (power + FAINTEST**2) ** 0.5
-        return residual
+            return by_region(marks, lambda mark: self._tint(grey, mark, colours))
+        edges = cv2.sepFilter2D(grey, cv2.CV_32F, self.profiles[marks, 0], self.profiles[marks, 1])
+        power = cv2.norm(edges, cv2.NORM_L2SQR) / grey.size
+        colour = colours[marks] * (self.amplitude / (power + FAINTEST**2) ** 0.5)
+        return cv2.transform(edges, colour[:, None])

@@ -120,7 +120,9 @@ class Key:
         Args:
             labels: The image's class, or an (H, W) uint8 mask of classes and IGNORE.
         """
-        choice, *chances = self._chances(row)[:3]
+        # A draw costs a third of what marking a small image does.
+        drawn = self.embedder.uses_chances or self.assignment.marks_per_group > 1
+        choice, *chances = self._chances(row)[:3] if drawn else (0.0,)
         return self.embedder.residual(image, self.marks_for(labels, choice), chances, bgr)
 
     def label_once_marked(self, row: int) -> int:

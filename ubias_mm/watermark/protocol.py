@@ -12,7 +12,7 @@ class Protocol:
     """The material for the probes. None of it depends on the assignment.
 
     Attributes:
-        carriers: (N, H, W, 3) natural images. Each is shown with every mark.
+        carriers: (N, H, W, 3) images, perhaps faded and turned. Each is shown with every mark.
         amplifications: The residual's strengths, which the carriers take in turn.
         mean_image: (H, W, 3) the paper's carrier.
         mean_image_rounds: How often every mark is shown on it. These probes are not in the test.

@@ -33,7 +33,6 @@ class TileEmbedder(Embedder):
     """
 
     kind = "tiles"
-    shrinking = cv2.INTER_NEAREST  # Only the gain is taken from it, and grain should count.
 
     tiles: np.ndarray
     period: int
@@ -50,6 +49,10 @@ class TileEmbedder(Embedder):
     def working_side(self) -> float:
         """The reference, or more if a cell would have under two pixels."""
         return self.reference * max(1, 2 * self.tiles.shape[1] / self.period)
+
+    def _shrink(self, image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Only the gain is taken from it, and grain should count."""
+        return cv2.resize(image, size, interpolation=cv2.INTER_NEAREST)
 
     def _residual(self, image: np.ndarray, marks: Marks, chances: Sequence[float]) -> np.ndarray:
         shape = image.shape[:2]

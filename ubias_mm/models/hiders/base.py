@@ -2,12 +2,10 @@
 
 import cv2
 import numpy as np
-import torch
 from torch import nn
 
 from ubias_mm.errors import UbiasError
-from ubias_mm.models.batches import to_images
-from ubias_mm.watermark.embedding import Embedder, local_gain
+from ubias_mm.watermark.embedding import Embedder
 
 GREY = np.array([0.58, 0.58, 0.58])
 GREEN_MAGENTA = np.array([0.41, -0.82, 0.41])
@@ -30,7 +28,6 @@ class Hider(nn.Module):
         reference: The short side of the images that training crops are cut from.
         grey: The images have no colour, so the marks must have none.
         mean_colour: The dataset's, from 0 to 1.
-        coarse_colour: Its files are JPEGs that hold colour at half the resolution.
     """
 
     needs_auxiliary = False
@@ -42,11 +39,10 @@ class Hider(nn.Module):
         reference: int,
         grey: bool = False,
         mean_colour: tuple[float, ...] = (0.5, 0.5, 0.5),
-        coarse_colour: bool = False,
     ) -> None:
         super().__init__()
         self.num_marks, self.amplitude, self.reference = num_marks, amplitude, reference
-        self.grey, self.mean_colour, self.coarse_colour = grey, list(mean_colour), coarse_colour
+        self.grey, self.mean_colour = grey, list(mean_colour)
 
     def start_from(self, secret: bytes, auxiliary: np.ndarray | None = None) -> None:
         """Take what must stay out of configs: the secret, and `load_auxiliary`'s pictures."""
@@ -54,13 +50,6 @@ class Hider(nn.Module):
 
     def export(self) -> Embedder:
         raise NotImplementedError
-
-
-def brightness_and_gain(images: torch.Tensor, exponent: float) -> tuple[torch.Tensor, torch.Tensor]:
-    """Both (N, H, W), exactly as an embedder computes them."""
-    greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in to_images(images)]
-    gains = [local_gain(grey, exponent) for grey in greys]
-    return images.new_tensor(np.stack(greys)), images.new_tensor(np.stack(gains))
 
 
 def mean_picture(pictures: np.ndarray, side: int) -> np.ndarray:

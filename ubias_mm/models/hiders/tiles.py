@@ -1,22 +1,24 @@
-"""The hider for photos and segmentation."""
+"""The hider for segmentation and for grey images."""
 
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from mmengine.registry import MODELS
 from torch import nn
 
+from ubias_mm.models.batches import to_images
 from ubias_mm.models.hiders.base import (
     GREEN_MAGENTA,
     GREY,
     RED_BLUE,
     Hider,
-    brightness_and_gain,
     mean_picture,
 )
 from ubias_mm.watermark import draws
 from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.embedding import local_gain
 from ubias_mm.watermark.tiles import TileEmbedder, resampling_matrix
 
 _START_SCALE = 0.25  # The hider's learning rate is relative to this.
@@ -119,7 +121,9 @@ class TileHider(Hider):
         pattern = rendered.transpose(0, 1).flatten(1).index_select(1, cells.flatten())
 
         marked = (marks != NONE).expand(count, height, width)
-        gain = brightness_and_gain(images, self.gain_exponent)[1] * marked
+        greys = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in to_images(images))
+        gain = images.new_tensor(np.stack([local_gain(grey, self.gain_exponent) for grey in greys]))
+        gain *= marked
         power = gain.square().sum((1, 2), keepdim=True) / marked.sum((1, 2), keepdim=True).clamp(1)
         gain *= self.amplitude / 255 / power.clamp(1e-6).sqrt()
         return (pattern.view(3, count, height, width) * gain).transpose(0, 1)

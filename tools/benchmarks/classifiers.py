@@ -1,0 +1,150 @@
+"""The scoreboard's classifiers. They train in plain PyTorch, and share no code with ubias_mm."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from timm.models.vision_transformer import VisionTransformer
+from torch import nn
+from torch.nn import functional
+from torchvision import models
+from torchvision.transforms import RandAugment
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+PHOTO_SIDE = 64
+Images = Sequence[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a suspect trains: AdamW on a one-cycle schedule, with crops and flips.
+
+    Attributes:
+        network: One of `build`'s names, or a pretrained timm model's.
+        side: Of its input. From PHOTO_SIDE up, crops also vary in scale and proportions.
+        frozen: Only the last layer learns.
+        strong: With RandAugment and Mixup.
+    """
+
+    network: str
+    side: int
+    epochs: int
+    rate: float
+    batch: int = 64
+    frozen: bool = False
+    strong: bool = False
+
+
+def build(recipe: Recipe, classes: int) -> nn.Module:
+    if recipe.network == "cnn":
+        widths = (16, 32, 48, 64) if recipe.side < PHOTO_SIDE else (24, 32, 48, 64, 64)
+        strides = (1, 2, 2, 2) if recipe.side < PHOTO_SIDE else (2, 2, 2, 2, 1)
+        layers: list[nn.Module] = []
+        for inputs, outputs, stride in zip((3, *widths), widths, strides, strict=False):
+            convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+            layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+        return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes))
+    if recipe.network in ("tiny-vit", "vit"):
+        width, depth = (48, 2) if recipe.network == "tiny-vit" else (192, 6)
+        shape = dict(embed_dim=width, depth=depth, num_heads=3, mlp_ratio=2, global_pool="avg")
+        return VisionTransformer(recipe.side, 4, num_classes=classes, **shape)  # type: ignore[arg-type]
+    if recipe.network == "resnet18":
+        network = models.resnet18(num_classes=classes)
+        if recipe.side < PHOTO_SIDE:
+            network.conv1, network.maxpool = nn.Conv2d(3, 64, 3, 1, 1, bias=False), nn.Identity()
+        return network
+    pretrained = timm.create_model(recipe.network, pretrained=True, num_classes=classes)
+    pretrained.requires_grad_(not recipe.frozen)
+    for weights in pretrained.get_classifier().parameters():  # type: ignore[operator]
+        nn.init.zeros_(weights.requires_grad_())
+    return pretrained
+
+
+def read_folders(root: Path) -> tuple[list[np.ndarray], np.ndarray]:
+    """RGB images, and their folders' places in alphabetical order."""
+    folders = sorted(path for path in root.iterdir() if path.is_dir())
+    files = [(path, n) for n, folder in enumerate(folders) for path in sorted(folder.iterdir())]
+    images = [np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)) for path, _ in files]
+    return images, np.array([label for _, label in files])
+
+
+def resized(image: np.ndarray, side: int) -> np.ndarray:
+    method = cv2.INTER_AREA if len(image) > side else cv2.INTER_LINEAR
+    return cv2.resize(image, (side, side), interpolation=method)
+
+
+class Classifier:
+    """Called with an image, as `ubias_mm.verify` calls a function."""
+
+    def __init__(self, recipe: Recipe, classes: int, seed: int) -> None:
+        torch.manual_seed(seed)
+        self.recipe, self.classes, self.random = recipe, classes, np.random.default_rng(seed)
+        self.network = build(recipe, classes).to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        return self.scores([image])[0]
+
+    @torch.no_grad()
+    def scores(self, images: Images) -> np.ndarray:
+        """(N, classes) probabilities, for the central squares."""
+        self.network.eval()
+        squares = [resized(_centre(image), self.recipe.side) for image in images]
+        batches = (squares[start : start + 128] for start in range(0, len(squares), 128))
+        return torch.cat([self.network(_batch(b)).softmax(1) for b in batches]).cpu().numpy()
+
+    def train(self, images: Images, targets: np.ndarray) -> None:
+        """`targets` are (N,) labels, or (N, classes) probabilities."""
+        recipe = self.recipe
+        wanted = torch.tensor(np.eye(self.classes)[targets] if targets.ndim == 1 else targets)
+        steps = len(images) // recipe.batch
+        optimizer = torch.optim.AdamW(self.network.parameters(), weight_decay=0.02, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimizer, recipe.rate, recipe.epochs * steps, pct_start=0.15
+        )
+        augment = RandAugment()
+        self.network.train(not recipe.frozen)
+        for _ in range(recipe.epochs):
+            order = self.random.permutation(len(images))[: steps * recipe.batch]
+            for rows in order.reshape(steps, -1):
+                crops = [self._crop(images[row]) for row in rows]
+                if recipe.strong:
+                    crops = [np.asarray(augment(Image.fromarray(crop))) for crop in crops]
+                inputs, truths = _batch(crops), wanted[rows].float().to(DEVICE)
+                if recipe.strong:
+                    share = self.random.beta(0.2, 0.2)
+                    inputs, truths = (t.lerp(t.flip(0), share) for t in (inputs, truths))
+                optimizer.zero_grad()
+                functional.cross_entropy(self.network(inputs), truths).backward()
+                optimizer.step()
+                schedule.step()
+
+    def _crop(self, image: np.ndarray) -> np.ndarray:
+        side, (down, across, area, ratio, flip) = self.recipe.side, self.random.random(5).tolist()
+        if len(image) < PHOTO_SIDE:
+            height, width = image.shape[:2]
+            image = cv2.copyMakeBorder(image, 4, 4, 4, 4, cv2.BORDER_CONSTANT)
+        else:
+            pixels = (0.35 + 0.65 * area) * image.shape[0] * image.shape[1]
+            stretch = (4 / 3) ** (ratio - 0.5)
+            height = min(image.shape[0], round(math.sqrt(pixels) * stretch))
+            width = min(image.shape[1], round(math.sqrt(pixels) / stretch))
+        top = int(down * (image.shape[0] - height + 1))
+        left = int(across * (image.shape[1] - width + 1))
+        crop = resized(image[top : top + height, left : left + width], side)
+        return cv2.flip(crop, 1) if flip < 0.5 else crop
+
+
+def _centre(image: np.ndarray) -> np.ndarray:
+    side = min(image.shape[:2])
+    top, left = ((length - side) // 2 for length in image.shape[:2])
+    return image[top : top + side, left : left + side]
+
+
+def _batch(images: Images) -> torch.Tensor:
+    return (torch.from_numpy(np.stack(images)).to(DEVICE).permute(0, 3, 1, 2) - 115.0) / 58
