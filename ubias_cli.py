@@ -11,7 +11,7 @@ DATA_HELP = (
     "a folder per class, an mmpretrain annotation file, a VOC folder, a folder with img_dir and "
     "ann_dir, or an mm config"
 )
-PRETRAINED_HELP = "for photos: a local copy of the pretrained ResNet-18, or `none` to go without"
+PRETRAINED_HELP = "a local copy of the pretrained ResNet-18, where one is used, or `none`"
 
 
 def _pair(text: str) -> tuple[str, str]:

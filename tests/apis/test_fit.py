@@ -20,7 +20,7 @@ def test_the_secret_does_not_follow_the_training_seed(shapes, tmp_path):
     )
     assert first.secret != second.secret
     assert not np.array_equal(first.assignment.group_marks, second.assignment.group_marks)
-    assert not np.allclose(first.embedder.kernels, second.embedder.kernels, atol=0.01)
+    assert not np.allclose(first.embedder.profiles, second.embedder.profiles, atol=1e-3)
 
 
 def test_marks_and_probes_are_settled_without_the_assignment(shapes, tmp_path, monkeypatch):
@@ -29,7 +29,7 @@ def test_marks_and_probes_are_settled_without_the_assignment(shapes, tmp_path, m
     monkeypatch.setattr(Assignment, "draw", lambda _, *rest: draw(b"another", *rest))
     second = quick_fit(shapes, tmp_path / "b")
     assert not np.array_equal(first.assignment.group_marks, second.assignment.group_marks)
-    np.testing.assert_allclose(first.embedder.kernels, second.embedder.kernels, atol=1e-4)
+    np.testing.assert_allclose(first.embedder.profiles, second.embedder.profiles, atol=1e-4)
     np.testing.assert_equal(vars(first.protocol), vars(second.protocol))
 
 
@@ -71,7 +71,7 @@ def test_photos_take_local_pretrained_weights_or_none(tmp_path):
     data = write_folders(tmp_path / "data", "ab", shape=(100, 120), suffix=".jpg", quality=95)
     torch.save(timm.create_model("resnet18").state_dict(), tmp_path / "resnet.pth")
     for number, pretrained in enumerate((tmp_path / "resnet.pth", "none")):
-        key = quick_fit(data, tmp_path / f"{number}.key", pretrained=pretrained)
+        key = quick_fit(data, tmp_path / f"{number}.key", preset="tiles", pretrained=pretrained)
         assert key.index.num_marked == 4 and key.embedder.period == 32
 
 

@@ -95,6 +95,19 @@ def test_fringes_scale_with_the_image_and_keep_to_their_segments():
     assert np.array_equal(by_segment[marks == 2], residual(image, 2, (0, 0))[marks == 2])
 
 
+def test_masking_keeps_the_fringe_of_an_edge_off_the_smooth_area_beside_it():
+    image = picture(0, (64, 64))
+    image[:, 32:] = 230
+    halos = []
+    for masking_contrast in (0, 60):
+        hider = FringeHider(2.3, masking_contrast, num_marks=10, amplitude=4, reference=64)
+        hider.start_from(seeded_secret(0))
+        residual = hider.export().residual(image, 4, ())
+        assert np.sqrt(np.square(residual).mean()) == pytest.approx(4)
+        halos.append(np.abs(residual[:, 33:]).max())
+    assert halos[0] > 10 and halos[1] == 0
+
+
 @pytest.mark.parametrize("task", ["cls", "seg"])
 def test_the_papers_seven_terms_each_train_their_parts(task):
     model = build(f"paper_{task}").train()

@@ -19,7 +19,7 @@ def test_the_exact_p_value_is_frozen():
     assert verdict.p_value == pytest.approx(0.002365244708994709, rel=1e-9)
     assert (
         verdict.key_fingerprint
-        == "d936be83a0e6a9ed724f61fad8f44d068c5c2500639974dda01c6ac0e158fe55"
+        == "92dcc5551684b8ac37cd6f1e0b71a63729231394de4c21ec5bcb25c35d77ee06"
     )
 
 

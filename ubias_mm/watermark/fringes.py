@@ -11,6 +11,8 @@ from ubias_mm.watermark.embedding import Embedder, Marks, by_region
 FAINTEST = 1e-3
 """Keeps the rounding noise of a flat image from being scaled up into a mark."""
 
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+
 
 @dataclass(eq=False, repr=False)
 class FringeEmbedder(Embedder):
@@ -21,6 +23,8 @@ class FringeEmbedder(Embedder):
             least one has a sum of 0.
         colours: (marks, 3) float32 RGB, each with a root mean square of 1.
         reference: Images well above this short side are filtered at it.
+        masking_contrast: Unless 0, peaks are clipped, and the fringe fades where neighbouring
+            pixels differ by fewer grey levels than this. That keeps halos off smooth areas.
         amplitude: The residual's root mean square at strength 1, in grey levels.
     """
 
@@ -30,6 +34,7 @@ class FringeEmbedder(Embedder):
     profiles: np.ndarray
     colours: np.ndarray
     reference: int
+    masking_contrast: int
     amplitude: float
 
     @property
@@ -56,6 +61,12 @@ class FringeEmbedder(Embedder):
         if isinstance(marks, np.ndarray):
             return by_region(marks, lambda mark: self._tint(grey, mark, colours))
         edges = cv2.sepFilter2D(grey, cv2.CV_32F, self.profiles[marks, 0], self.profiles[marks, 1])
-        power = cv2.norm(edges, cv2.NORM_L2SQR) / grey.size
-        colour = colours[marks] * (self.amplitude / (power + FAINTEST**2) ** 0.5)
-        return cv2.transform(edges, colour[:, None])
+        if self.masking_contrast:
+            limit = _level(edges)
+            contrast = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _NEIGHBOURS)
+            edges = edges.clip(-limit, limit) * np.minimum(contrast, self.masking_contrast)
+        return cv2.transform(edges, colours[marks, :, None] * (self.amplitude / _level(edges)))
+
+
+def _level(edges: np.ndarray) -> float:
+    return (cv2.norm(edges, cv2.NORM_L2SQR) / edges.size + FAINTEST**2) ** 0.5

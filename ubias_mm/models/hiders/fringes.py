@@ -29,11 +29,12 @@ class FringeHider(Hider):
     Args:
         scale: The detectors' standard deviation, in pixels at the reference size. Fine ones are
             learned soonest, and coarse ones outlive JPEG and resizing.
+        masking_contrast: See `FringeEmbedder`.
     """
 
-    def __init__(self, scale: float, **common: Any) -> None:
+    def __init__(self, scale: float, masking_contrast: int = 0, **common: Any) -> None:
         super().__init__(**common)
-        self.scale = scale
+        self.scale, self.masking_contrast = scale, masking_contrast
 
     def start_from(self, secret: bytes, auxiliary: np.ndarray | None = None) -> None:
         if auxiliary is not None or (self.grey and self.num_marks > 2 * len(_ORDERS)):
@@ -58,6 +59,7 @@ class FringeHider(Hider):
             np.array(profiles, np.float32)[shapes],
             colours.astype(np.float32),
             self.reference,
+            self.masking_contrast,
             self.amplitude,
         )
 
