@@ -20,7 +20,7 @@ from ubias_mm.watermark.key import Key
 Item = TypeVar("Item")
 
 # Measuring a file costs several times as much as marking it, so a large release is sampled.
-_MEASURED_PIXELS = 6_000_000
+_MEASURED_PIXELS = 3_000_000
 _MEASURED_FILES = 1000
 _MEASURED_SHARE = 0.005
 
@@ -55,7 +55,7 @@ def mark(
     resumes.
 
     Args:
-        measure: How many marked files to measure, at most. By default 1,000 or 6 megapixels,
+        measure: How many marked files to measure, at most. By default 1,000 or 3 megapixels,
             but at least 0.5% of them. `fit` has already held each one to the budget.
         launcher: "pytorch", "slurm" or "mpi", to share the work among that launcher's ranks.
 
