@@ -41,7 +41,7 @@ from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.models.hiders.unet import UNetHider
 from ubias_mm.parallel import parallel_map
 
-COUNTS = {SMALL: 20_000, PHOTO: 3000, LARGE: 60}
+COUNTS = {SMALL: 20_000, PHOTO: 3000, LARGE: 200}
 SCALE_COUNTS = {SMALL: 50_000, PHOTO: 3000}
 SHORT_FIT = {"train_cfg.max_iters": 20}
 UBIAS = [sys.executable, "-m", "ubias_cli"]
@@ -158,9 +158,10 @@ class Bench:
             with DefaultScope.overwrite_default_scope("mmpretrain"):
                 return Runner.build_dataloader(settings, seed=0)
 
-        threads, versions = cv2.getNumThreads(), ([], [ubias_mm.EmbedWatermark(key)])
+        versions: list[list[Any]] = [[], [ubias_mm.EmbedWatermark(key)]]
+        threads = cv2.getNumThreads()
         cv2.setNumThreads(0)  # As in mm's runner.
-        epochs = [partial(deque, loader(embed), 0) for embed in versions]
+        epochs: list[Callable] = [partial(deque, loader(embed), 0) for embed in versions]
         plain, marked = side_by_side(*epochs, repeats=3)
         # Batch by batch and in both orders, so that drift and warm caches favour neither.
         alone, times = [loader(embed, num_workers=0) for embed in versions], np.zeros(2)
