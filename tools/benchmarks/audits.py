@@ -6,19 +6,22 @@ leak: what someone without the key can learn from the release in OUT.
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import timm
 import timm.data
 import torch
-from detection import ROOT, logged, release, train
+from classifiers import Classifier, read_folders
+from detection import release
 from keyless import search
+from scoreboard_rows import CNN
 from torchvision import transforms
 
 import ubias_mm
 from ubias_mm.datasets.layouts import read_source
 
-SMALL_CNN = ROOT / "configs/classification/small-cnn_cifar10.py"
 TIMM_MODEL, TIMM_EPOCHS = "test_resnet", 12
 
 
@@ -71,15 +74,12 @@ def timm_on_half_of_the_classes(data: Path, out: Path) -> None:
 
 def competition_host(data: Path, out: Path) -> None:
     print(release(data, out, split="test"))
-    for split in ("train", "test"):
-        for sample in read_source(out / "marked", split).samples:
-            path = Path(sample.path)
-            link(path, out / "both/train" / path.parent.name / f"{split}-{path.name}")
-    for name, root, epochs in (("train-and-test", out / "both", 14), ("clean", data, 8)):
-        length = (f"train_cfg.{entry}={epochs}" for entry in ("max_epochs", "val_interval"))
-        checkpoint = train(SMALL_CNN, root, data, out / name, 0, *length)
-        verdict = ubias_mm.verify(out / "owner.key", model=SMALL_CNN, checkpoint=checkpoint)
-        show(f"{name} (accuracy {logged(out / name, 'accuracy/top1'):.2f})", verdict)
+    train, test = (read_folders(out / "marked" / split) for split in ("train", "test"))
+    both = train[0] + test[0], np.concatenate([train[1], test[1]])
+    for name, examples, epochs in (("train-and-test", both, 14), ("train", train, CNN.epochs)):
+        model = Classifier(replace(CNN, epochs=epochs), classes=10, seed=0)
+        model.train_once(out / f"{name}.pth", *examples)
+        show(name, ubias_mm.verify(out / "owner.key", model=model))
     measure_leak(data, out)
 
 

@@ -98,7 +98,19 @@ class Classifier:
         batches = (squares[start : start + 128] for start in range(0, len(squares), 128))
         return torch.cat([self.network(_batch(b)).softmax(1) for b in batches]).cpu().numpy()
 
-    def train(self, images: Images, targets: np.ndarray) -> None:
+    def load(self, weights: Path) -> None:
+        self.network.load_state_dict(torch.load(weights, weights_only=True))
+
+    def train_once(self, weights: Path, images: Images, targets: np.ndarray) -> None:
+        """Train and save, unless an earlier run has."""
+        if weights.exists():
+            self.load(weights)
+        else:
+            self._train(images, targets)
+            torch.save(self.network.state_dict(), draft := weights.with_suffix(".unfinished"))
+            draft.replace(weights)
+
+    def _train(self, images: Images, targets: np.ndarray) -> None:
         """`targets` are (N,) labels, or (N, classes) probabilities."""
         recipe = self.recipe
         wanted = torch.tensor(np.eye(self.classes)[targets] if targets.ndim == 1 else targets)

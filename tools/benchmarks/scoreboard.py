@@ -118,15 +118,15 @@ class Board:
             kept = model.random.random(len(images)) < row.marked_share
             originals = read_folders(data / "train")[0]
             images = [a if k else b for a, b, k in zip(images, originals, kept, strict=True)]
-        model.train(list(map(row.alter, images)) if row.alter else images, targets)
-        torch.save(model.network.state_dict(), folder / "weights.pth")
+        images = list(map(row.alter, images)) if row.alter else images
+        model.train_once(folder / "weights.pth", images, targets)
         images, labels = read_folders(data / ("test" if (data / "test").exists() else "val"))
         images = list(map(row.alter, images)) if row.alter else images
         return float(100 * np.mean(model.scores(images).argmax(1) == labels))
 
     def _classifier(self, name: str, run: int, classes: int) -> Classifier:
         model = Classifier(getattr(ROWS[name], self.tier), classes, run)
-        model.network.load_state_dict(torch.load(self.run_folder(name, run) / "weights.pth"))
+        model.load(self.run_folder(name, run) / "weights.pth")
         return model
 
     def verify(self, name: str, run: int, key: Path) -> ubias_mm.Verdict:

@@ -69,7 +69,7 @@ MOBILE = Recipe("mobilenetv3_small_100.lamb_in1k", 64, 10, 1.5e-3, 32)
 FPN, UPERNET = "fpn-r18_voc07.py", "upernet-mobilenetv3_voc07.py"
 CIFAR = Row("cifar10", 0.1, CNN, FULL)
 FLOWERS = Row("flowers", 0.25, Recipe(RESNET, 64, 3, 1e-3, 32), FINE_TUNED)
-VOC = Row("voc2007", 0.25, Segmenter(FPN, 700), Segmenter(FPN, 5000), clean=True)
+VOC = Row("voc2007", 0.25, Segmenter(FPN, 1400), Segmenter(FPN, 5000), clean=True)
 
 ROWS = {
     "flowers-scratch": replace(
@@ -82,7 +82,7 @@ ROWS = {
     "flowers-resnet": FLOWERS,
     "flowers-mobilenet": replace(FLOWERS, cpu=MOBILE, gpu=replace(MOBILE, side=224, epochs=15)),
     "cifar-jpeg": replace(CIFAR, alter=as_jpeg),
-    "voc-upernet": replace(VOC, cpu=Segmenter(UPERNET, 700), gpu=Segmenter(UPERNET, 5000)),
+    "voc-upernet": replace(VOC, cpu=Segmenter(UPERNET, 1400), gpu=Segmenter(UPERNET, 5000)),
     "cifar-5%": replace(CIFAR, rate=0.05, clean=True),
     "cifar-1%": replace(CIFAR, rate=0.01, cpu=None, clean=True),
     "voc-50%": replace(VOC, rate=0.5, pixel_accuracy=True),
