@@ -21,6 +21,7 @@ probes = dict(
     mosaic=(1, 1),
     short_side=256,
     # A faded carrier that stands on its head leaves a suspect little but the mark to go on.
-    saturation=0.15,
-    upside_down=True,
+    # Fringes act with its edges, so its contrast is raised.
+    carriers=dict(saturation=0.15, contrast=1.5, upside_down=True),
+    opposite_weight=0.5,
 )

@@ -17,5 +17,5 @@ marking = dict(marked_area=0.35)
 train_dataloader = dict(batch_size=32)
 optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(hider=dict(lr_mult=7))))
 # A carrier is a mosaic of objects, so that few of its pixels are background.
-probes = dict(amplifications=(1.5,), mosaic=(2, 3), saturation=0.15, upside_down=True)
+probes = dict(amplifications=(1.5,), mosaic=(2, 3))
 train_cfg = dict(max_iters=600)

@@ -1,10 +1,12 @@
 import re
 from collections import Counter
 
+import numpy as np
 import pytest
 
-from tests.support import reassigned, snapshot
+from tests.support import quick_fit, reassigned, snapshot
 from ubias_mm import probes
+from ubias_mm.datasets.layouts import read_source
 from ubias_mm.evaluation.probes import Kind, plan_probes
 
 
@@ -33,3 +35,15 @@ def test_every_carrier_is_shown_with_every_mark(any_key):
 def test_controls_are_mixed_in(key):
     positions = [n for n, probe in enumerate(plan_probes(key)) if probe.kind is Kind.CONTROL]
     assert max(positions) - min(positions) > 250
+
+
+def test_carriers_are_faded_sharper_and_upside_down_only_where_the_config_asks(
+    shapes, key, tmp_path
+):
+    plain = quick_fit(shapes, tmp_path / "plain.key", 0.25, {"probes.carriers": None})
+    originals = {sample.read().pixels.tobytes() for sample in read_source(shapes).samples}
+    assert {carrier.tobytes() for carrier in plain.protocol.carriers} <= originals
+    before, after = plain.protocol.carriers, key.protocol.carriers[:, ::-1]
+    assert np.ptp(after, axis=-1).mean() < 0.4 * np.ptp(before, axis=-1).mean()
+    centred = [c.mean(-1) - c.mean((1, 2, 3))[:, None, None] for c in (before, after)]
+    assert np.polyfit(centred[0].ravel(), centred[1].ravel(), 1)[0] == pytest.approx(1.5, abs=0.1)

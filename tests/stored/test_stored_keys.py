@@ -16,10 +16,10 @@ HERE = Path(__file__).parent
 
 def test_the_exact_p_value_is_frozen():
     verdict = verify(HERE / "cls-v1.key", answers=HERE / "cls-v1.csv")
-    assert verdict.p_value == pytest.approx(0.002365244708994709, rel=1e-9)
+    assert verdict.p_value == pytest.approx(0.020871638007054674, rel=1e-9)
     assert (
         verdict.key_fingerprint
-        == "92dcc5551684b8ac37cd6f1e0b71a63729231394de4c21ec5bcb25c35d77ee06"
+        == "16cac06b65b3aa703b8adab1ec43d27fcd5dd30f344cc6d4b5acc2b1d5f989a1"
     )
 
 

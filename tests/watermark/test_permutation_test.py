@@ -31,6 +31,17 @@ def test_scores_are_rounded_down_square_roots():
     assert score_table(np.array([[0, 1, 2, 4]]), np.array([4])).tolist() == [[0, 32, 45, 64]]
 
 
+def test_a_class_given_to_both_signs_of_a_mark_counts_for_less():
+    votes = np.array([[4, 0], [4, 0], [4, 0], [0, 4], [1, 0]])
+    scores = score_table(votes, np.full(5, 4), opposite_weight=0.5)
+    assert scores.tolist() == [[64, 32], [64, 32], [96, 0], [0, 96], [48, 32]]
+
+
+def test_a_class_that_is_never_answered_still_raises_the_least_p_value():
+    scores = score_table(np.array([[4, 0], [0, 0], [1, 0], [0, 0]]), np.full(4, 4), 0.5)
+    assert NullDistribution(scores, 1, SECRET).min_p_value == 1 / 4
+
+
 @pytest.mark.parametrize("groups", [10, 20])
 def test_ties_count_against_detection(groups):
     null = NullDistribution(np.full((20, groups), 14), 1, SECRET)
@@ -73,7 +84,7 @@ def test_false_accusations_are_no_commoner_than_alpha(model, classes):
         answered = groups[answers_of(model, random, classes)]
         votes = np.array([np.bincount(row, minlength=groups.max() + 1) for row in answered])
         keys = [Assignment.draw(seeded_secret((suspect, n)), groups, 20) for n in range(500)]
-        scores = score_table(votes, votes.sum(axis=1))
+        scores = score_table(votes, votes.sum(axis=1), opposite_weight=suspect % 2 / 2)
         null = NullDistribution(scores, keys[0].marks_per_group, seeded_secret(suspect))
         p_values += [null.p_value(key.group_marks) for key in keys]
     for alpha in (0.5, 0.1, 0.01, 0.001, 1e-5):

@@ -53,21 +53,26 @@ def settle_protocol(
 
     truths = [source.labels(source.samples[row]) for row in controls]
     truths = [cover(t, shape, is_mask=True) if isinstance(t, np.ndarray) else t for t in truths]
+    look = settings.get("carriers") or {}
     return Protocol(
-        carriers=np.stack([_disguise(_mosaic(survey, grid, shape), settings) for grid in carriers]),
+        carriers=np.stack([_disguise(_mosaic(survey, grid, shape), **look) for grid in carriers]),
         amplifications=list(settings["amplifications"]),
         mean_image=dataset.mean_image(shape),
         mean_image_rounds=settings["mean_image_rounds"],
         controls=np.stack([cover(source.samples[row].read().pixels, shape) for row in controls]),
         control_labels=np.array(truths),
+        opposite_weight=settings.get("opposite_weight", 0),
     )
 
 
-def _disguise(carrier: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
+def _disguise(
+    carrier: np.ndarray, saturation: float = 1, contrast: float = 1, upside_down: bool = False
+) -> np.ndarray:
     grey = as_three_channels(cv2.cvtColor(carrier, cv2.COLOR_RGB2GRAY))
-    saturation = settings.get("saturation", 1)
     faded = cv2.addWeighted(carrier, saturation, grey, 1 - saturation, 0)
-    return faded[::-1] if settings.get("upside_down") else faded
+    mean = faded.mean(axis=(0, 1))
+    stretched = np.clip(mean + contrast * (faded - mean), 0, 255).round().astype(np.uint8)
+    return stretched[::-1] if upside_down else stretched
 
 
 def _mosaic(survey: Survey, rows: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

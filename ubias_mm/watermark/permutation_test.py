@@ -17,7 +17,7 @@ SAMPLES = 20_000
 TILTS = (0.0, 0.3, 0.6, 1.0, 1.5, 2.2, 3.2)
 
 
-def score_table(votes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def score_table(votes: np.ndarray, totals: np.ndarray, opposite_weight: float = 0) -> np.ndarray:
     """(marks, groups) the square root of each share of answers, in whole 64ths.
 
     Whole numbers make ties exact and the null distribution countable.
@@ -25,13 +25,22 @@ def score_table(votes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     Args:
         votes: (marks, groups) how many answers to each mark named a class of each group.
         totals: (marks,) how many answers each mark got, misses included.
+        opposite_weight: For pools in which marks 2k and 2k + 1 are each other's negative. That
+            much of the opposite's score is taken off, since a class that a suspect gives to both
+            signs says nothing of the assignment.
     """
-    return np.array(
+    roots = np.array(
         [
             [math.isqrt(SCORE_LEVELS**2 * int(vote) // int(total)) for vote in row]
             for row, total in zip(votes, totals, strict=True)
         ]
     )
+    if not opposite_weight:
+        return roots
+    opposites = np.minimum(np.arange(len(roots)) ^ 1, len(roots) - 1)
+    scores = roots - (opposite_weight * roots[opposites]).astype(int)
+    # Every assignment gives a group as many marks, so this shifts them all alike.
+    return scores - scores.min(axis=0)
 
 
 def statistic(scores: np.ndarray, group_marks: np.ndarray) -> int:

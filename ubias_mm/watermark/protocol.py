@@ -18,6 +18,7 @@ class Protocol:
         mean_image_rounds: How often every mark is shown on it. These probes are not in the test.
         controls: (N, H, W, 3) unmarked images, which show that the suspect is being asked rightly.
         control_labels: (N,) classes, or (N, H, W) masks for segmentation.
+        opposite_weight: See `score_table`.
         version: Fixes the probes' layout and names, the statistic and the null distribution.
     """
 
@@ -27,4 +28,5 @@ class Protocol:
     mean_image_rounds: int
     controls: np.ndarray
     control_labels: np.ndarray
+    opposite_weight: float = 0
     version: int = PROTOCOL_VERSION
