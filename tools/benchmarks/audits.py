@@ -76,7 +76,7 @@ def competition_host(data: Path, out: Path) -> None:
     print(release(data, out, split="test"))
     train, test = (read_folders(out / "marked" / split) for split in ("train", "test"))
     both = train[0] + test[0], np.concatenate([train[1], test[1]])
-    for name, examples, epochs in (("train-and-test", both, 14), ("train", train, CNN.epochs)):
+    for name, examples, epochs in (("train-and-test", both, 20), ("train", train, CNN.epochs)):
         model = Classifier(replace(CNN, epochs=epochs), classes=10, seed=0)
         model.train_once(out / f"{name}.pth", *examples)
         show(name, ubias_mm.verify(out / "owner.key", model=model))

@@ -41,7 +41,7 @@ from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.models.hiders.unet import UNetHider
 from ubias_mm.parallel import parallel_map
 
-COUNTS = {SMALL: 20_000, PHOTO: 3000, LARGE: 200}
+COUNTS = {SMALL: 20_000, PHOTO: 3000, LARGE: 100}
 SCALE_COUNTS = {SMALL: 50_000, PHOTO: 3000}
 SHORT_FIT = {"train_cfg.max_iters": 20}
 UBIAS = [sys.executable, "-m", "ubias_cli"]
