@@ -50,11 +50,10 @@ def person_against_the_rest(voc: Path, out: Path) -> Path:
     return out
 
 
-def train(config: Path, data: Path, test_data: Path, work_dir: Path, seed: int, *more: str) -> Path:
-    """Train a suspect unless that is done, and return its checkpoint. `more` are config options."""
+def train(config: Path, data: Path, test_data: Path, work_dir: Path, seed: int) -> Path:
+    """Train a suspect unless that is done, and return its checkpoint."""
     if not (work_dir / "done").exists():
         options = [
-            *more,
             f"randomness.seed={seed}",
             f"train_dataloader.dataset.data_root={data}",
             f"val_dataloader.dataset.data_root={test_data}",
