@@ -24,4 +24,8 @@ probes = dict(
     # Fringes act with its edges, so its contrast is raised.
     carriers=dict(saturation=0.15, contrast=1.5, upside_down=True),
     opposite_weight=0.5,
+    # Each carrier is the one of this many that the task head is least sure of.
+    candidates=50,
+    # The share of the task head's own score for a mark and class that is taken off a suspect's.
+    handicap_weight=0.6,
 )

@@ -37,6 +37,12 @@ def test_a_class_given_to_both_signs_of_a_mark_counts_for_less():
     assert scores.tolist() == [[64, 32], [64, 32], [96, 0], [0, 96], [48, 32]]
 
 
+def test_handicaps_are_taken_off_but_break_no_tie_among_all_the_marks():
+    votes, handicaps = np.array([[4, 0, 1], [1, 0, 1]]), np.array([[40, 9, 0], [0, 0, 9]])
+    scores = score_table(votes, np.full(2, 4), handicaps=handicaps)
+    assert scores.tolist() == [[0, 0, 0], [8, 0, 0]]
+
+
 def test_a_class_that_is_never_answered_still_raises_the_least_p_value():
     scores = score_table(np.array([[4, 0], [0, 0], [1, 0], [0, 0]]), np.full(4, 4), 0.5)
     assert NullDistribution(scores, 1, SECRET).min_p_value == 1 / 4
@@ -84,7 +90,8 @@ def test_false_accusations_are_no_commoner_than_alpha(model, classes):
         answered = groups[answers_of(model, random, classes)]
         votes = np.array([np.bincount(row, minlength=groups.max() + 1) for row in answered])
         keys = [Assignment.draw(seeded_secret((suspect, n)), groups, 20) for n in range(500)]
-        scores = score_table(votes, votes.sum(axis=1), opposite_weight=suspect % 2 / 2)
+        handicaps = random.integers(20, size=votes.shape) if suspect > 2 else None
+        scores = score_table(votes, votes.sum(axis=1), suspect % 2 / 2, handicaps)
         null = NullDistribution(scores, keys[0].marks_per_group, seeded_secret(suspect))
         p_values += [null.p_value(key.group_marks) for key in keys]
     for alpha in (0.5, 0.1, 0.01, 0.001, 1e-5):

@@ -18,6 +18,7 @@ from ubias_mm.datasets.layouts import Source, read_source
 from ubias_mm.datasets.release import PRIVATE_MARKER, require_outside, warn_if_labels_may_be_hidden
 from ubias_mm.datasets.survey import Survey, take_survey
 from ubias_mm.engine import dwn_settings, extension, selection
+from ubias_mm.engine.clean_reference import CleanReference
 from ubias_mm.engine.probe_material import settle_protocol
 from ubias_mm.errors import UbiasError, UbiasWarning
 from ubias_mm.models import DWN
@@ -116,10 +117,16 @@ class DWNRunner(PortableRunner):
     def _new_key(self, losses: np.ndarray, to_mark: np.ndarray) -> Key:
         survey, settings, secret = self.survey, self.cfg.marking, self._secret
         source, num_marks = survey.source, self.dwn.num_marks
+        embedder, reference = self.dwn.hider.export(), None
+        if source.task == "cls" and "task" in self.dwn.heads:
+            reference = CleanReference(self.dwn.heads["task"], self.dataset.overview)
         protocol = settle_protocol(
-            self.cfg.probes, num_marks, survey, self.dataset, losses, to_mark, secret
+            self.cfg.probes, num_marks, survey, self.dataset, losses, to_mark, secret, reference
         )
         groups = group_classes(survey.marked_classes, len(source.classes), num_marks)
+        if reference and (weight := self.cfg.probes.get("handicap_weight")):
+            scores = reference.expected_scores(protocol, embedder, num_marks, groups)
+            protocol.handicaps = np.rint(weight * scores).astype(int)
         return Key(
             task=source.task,
             classes=source.classes,
@@ -129,7 +136,7 @@ class DWNRunner(PortableRunner):
             assignment=Assignment.draw(secret, groups, num_marks)
             if settings.pairing == "random"
             else Assignment.by_label(groups, num_marks),
-            embedder=self.dwn.hider.export(),
+            embedder=embedder,
             budget=Budget(settings.psnr, settings.ssim),
             index=copy.deepcopy(survey.index),
             protocol=protocol,

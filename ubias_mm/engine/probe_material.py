@@ -10,6 +10,7 @@ import numpy as np
 from ubias_mm.datasets.fit_dataset import FitDataset
 from ubias_mm.datasets.images import as_three_channels, cover, resize, scaled_shape
 from ubias_mm.datasets.survey import Survey
+from ubias_mm.engine.clean_reference import CleanReference
 from ubias_mm.engine.selection import queues_by_class
 from ubias_mm.watermark import draws
 from ubias_mm.watermark.assignment import NONE
@@ -24,6 +25,7 @@ def settle_protocol(
     losses: np.ndarray,
     to_mark: np.ndarray,
     secret: bytes,
+    reference: CleanReference | None,
 ) -> Protocol:
     """Build the protocol that a config's `probes` entry describes.
 
@@ -31,6 +33,7 @@ def settle_protocol(
         losses: (images,) how hard the task head finds each.
         to_mark: (images,) bool, the first choice for marking. Their originals make good
             carriers, since a suspect has little but the mark to go on in them.
+        reference: If given, it picks the carriers from `settings["candidates"]` times as many.
     """
     source, labels = survey.source, survey.index.labels
     shape = scaled_shape(survey.shape, min(*survey.shape, settings["short_side"]), longest=2)
@@ -49,11 +52,17 @@ def settle_protocol(
     spare = settings["queries"] - len(controls) - settings["mean_image_rounds"] * num_marks
     chance = draws.uniform(secret, "carriers", len(labels))
     pieces = max(1, spare // num_marks) * rows * columns
-    carriers = np.resize(in_turn(to_mark, chance, pieces), pieces).reshape(-1, rows, columns)
+    look = settings.get("carriers") or {}
+    candidates = in_turn(to_mark, chance, pieces * settings.get("candidates", 1))
+    if reference and len(candidates) > pieces:
+        doubts = reference.doubts(
+            _disguise(view, **look) for view, _ in dataset.overviews(candidates)
+        )
+        candidates = [candidates[place] for place in np.argsort(-doubts, kind="stable")]
+    carriers = np.resize(candidates, pieces).reshape(-1, rows, columns)
 
     truths = [source.labels(source.samples[row]) for row in controls]
     truths = [cover(t, shape, is_mask=True) if isinstance(t, np.ndarray) else t for t in truths]
-    look = settings.get("carriers") or {}
     return Protocol(
         carriers=np.stack([_disguise(_mosaic(survey, grid, shape), **look) for grid in carriers]),
         amplifications=list(settings["amplifications"]),

@@ -42,16 +42,15 @@ class Probe:
         if self.kind is Kind.CONTROL:
             return protocol.controls[self.picture]
         choice, *chances = draws.uniform(self.key.secret, f"probe {self.name}", 3)
+        if self.kind is Kind.MARKED and self.mark is not None:
+            return protocol.marked_carrier(self.key.embedder, self.picture, self.mark, chances)
         marks = self.subject()
         if self.kind is Kind.SILHOUETTE:
             carrier, marks = protocol.controls[self.picture], self.key.marks_for(marks, choice)
         else:
             carrier = protocol.carriers[self.picture]
         residual = self.key.embedder.residual(carrier, marks, chances)
-        if self.kind is not Kind.MARKED:
-            return add_residual(protocol.mean_image, residual, 1)
-        amplification = protocol.amplifications[self.picture % len(protocol.amplifications)]
-        return add_residual(carrier, residual, amplification)
+        return add_residual(protocol.mean_image, residual, 1)
 
     def subject(self) -> int | np.ndarray:
         """What its answer is about: its mark, or else its true class or (H, W) true mask."""

@@ -42,7 +42,7 @@ class Evidence:
         assignment = key.assignment
         votes, totals = self.votes(Kind.MARKED)
         self.shares = votes / totals[:, None]
-        scores = score_table(votes, totals, key.protocol.opposite_weight)
+        scores = score_table(votes, totals, key.protocol.opposite_weight, key.protocol.handicaps)
         self.null = NullDistribution(scores, assignment.marks_per_group, key.secret)
         self.score = statistic(scores, assignment.group_marks)
         self.p_value = self.null.p_value(assignment.group_marks)

@@ -42,6 +42,7 @@ def render_report(verdict: Verdict, reveal: bool = False) -> str:
         protocol_version=key.protocol.version,
         controls=[(key.classes[label], recall) for label, recall in sorted(recalls.items())],
         opposite_weight=key.protocol.opposite_weight,
+        handicapped=key.protocol.handicaps is not None,
         control_count=len(key.protocol.controls),
         control_bar=evidence.control_accuracy()[1],
         date=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),

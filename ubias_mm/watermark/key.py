@@ -62,8 +62,11 @@ class Key:
         path = Path(source).expanduser()
         entries, fingerprint = key_file.read(path)
         embedder = _EMBEDDERS.get(str(entries.get("embedder.kind")))
-        if entries.get("protocol.version") != PROTOCOL_VERSION or embedder is None:
+        version = entries.get("protocol.version")
+        if version not in range(1, PROTOCOL_VERSION + 1) or embedder is None:
             raise key_file.too_new(path)
+        if version == 1:
+            entries["protocol.handicaps"] = None
         try:
             values = _arguments(cls, entries, "")
             for name, part in (_PARTS | dict(embedder=embedder)).items():

@@ -17,7 +17,12 @@ SAMPLES = 20_000
 TILTS = (0.0, 0.3, 0.6, 1.0, 1.5, 2.2, 3.2)
 
 
-def score_table(votes: np.ndarray, totals: np.ndarray, opposite_weight: float = 0) -> np.ndarray:
+def score_table(
+    votes: np.ndarray,
+    totals: np.ndarray,
+    opposite_weight: float = 0,
+    handicaps: np.ndarray | None = None,
+) -> np.ndarray:
     """(marks, groups) the square root of each share of answers, in whole 64ths.
 
     Whole numbers make ties exact and the null distribution countable.
@@ -28,6 +33,8 @@ def score_table(votes: np.ndarray, totals: np.ndarray, opposite_weight: float = 
         opposite_weight: For pools in which marks 2k and 2k + 1 are each other's negative. That
             much of the opposite's score is taken off, since a class that a suspect gives to both
             signs says nothing of the assignment.
+        handicaps: (marks, groups) whole numbers to take off too, for what a mark is apt to score
+            with any model. A group that is answered alike for every mark keeps its tie.
     """
     roots = np.array(
         [
@@ -35,10 +42,12 @@ def score_table(votes: np.ndarray, totals: np.ndarray, opposite_weight: float = 
             for row, total in zip(votes, totals, strict=True)
         ]
     )
-    if not opposite_weight:
+    if not opposite_weight and handicaps is None:
         return roots
     opposites = np.minimum(np.arange(len(roots)) ^ 1, len(roots) - 1)
     scores = roots - (opposite_weight * roots[opposites]).astype(int)
+    if handicaps is not None:
+        scores -= handicaps * (np.ptp(roots, axis=0) > 0)
     # Every assignment gives a group as many marks, so this shifts them all alike.
     return scores - scores.min(axis=0)
 

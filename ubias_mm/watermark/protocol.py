@@ -1,10 +1,13 @@
 """What a suspect will be asked, fixed before any answer is seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-PROTOCOL_VERSION = 1
+from ubias_mm.watermark.embedding import Embedder, add_residual
+
+PROTOCOL_VERSION = 2
 
 
 @dataclass(eq=False, repr=False)
@@ -19,6 +22,7 @@ class Protocol:
         controls: (N, H, W, 3) unmarked images, which show that the suspect is being asked rightly.
         control_labels: (N,) classes, or (N, H, W) masks for segmentation.
         opposite_weight: See `score_table`.
+        handicaps: (marks, groups) see `score_table`. Version 1 has none.
         version: Fixes the probes' layout and names, the statistic and the null distribution.
     """
 
@@ -29,4 +33,12 @@ class Protocol:
     controls: np.ndarray
     control_labels: np.ndarray
     opposite_weight: float = 0
+    handicaps: np.ndarray | None = None
     version: int = PROTOCOL_VERSION
+
+    def marked_carrier(
+        self, embedder: Embedder, number: int, mark: int, chances: Sequence[float]
+    ) -> np.ndarray:
+        carrier = self.carriers[number]
+        amplification = self.amplifications[number % len(self.amplifications)]
+        return add_residual(carrier, embedder.residual(carrier, mark, chances), amplification)
