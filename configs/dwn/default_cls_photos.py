@@ -1,8 +1,10 @@
 # The default preset for classification, on colour photos.
 _base_ = "default_cls.py"
 
-model = dict(hider=dict(scale=2.3, masking_contrast=60))
+model = dict(hider=dict(scale=3.6, fine_scale=1.8, masking_contrast=60))
 marking = dict(psnr=36, ssim=0.984)
 train_cfg = dict(max_iters=600)
-# Some classes are known by their colour, and a suspect never gives them to a faded carrier.
-probes = dict(amplifications=(1, 1.5, 2, 3), carriers=None, opposite_weight=0)
+# Some classes are known by their colour, so carriers keep half of theirs.
+probes = dict(
+    amplifications=(1, 1.5, 2, 3), carriers=dict(saturation=0.5, contrast=1), opposite_weight=0
+)

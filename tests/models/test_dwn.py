@@ -1,5 +1,6 @@
 from unittest.mock import patch
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -81,6 +82,17 @@ def test_fringes_come_in_opposite_pairs_that_a_flip_keeps():
         flipped = residual(image[:, ::-1].copy(), mark, (0, 0))
         np.testing.assert_allclose(flipped[:, ::-1], expected, atol=1e-2)
     assert np.abs(residual(np.full_like(image, 201), 0, (0, 0))).max() < 0.5
+
+
+def test_at_two_scales_no_fringe_is_much_like_another():
+    image = cv2.resize(picture(0, (48, 48)), None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
+    likeness = []
+    for fine_scale in (None, 1.8):
+        hider = FringeHider(3.6, fine_scale=fine_scale, num_marks=20, amplitude=3, reference=192)
+        hider.start_from(seeded_secret(0))
+        residuals = [hider.export().residual(image, mark, ()).ravel() for mark in range(0, 20, 2)]
+        likeness.append(np.abs(np.corrcoef(residuals)[:5, 5:]).max())
+    assert likeness[0] > 0.8 and likeness[1] < 0.65
 
 
 def test_fringes_scale_with_the_image_and_keep_to_their_segments():

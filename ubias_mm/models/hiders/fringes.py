@@ -30,11 +30,20 @@ class FringeHider(Hider):
         scale: The detectors' standard deviation, in pixels at the reference size. Fine ones are
             learned soonest, and coarse ones outlive JPEG and resizing.
         masking_contrast: See `FringeEmbedder`.
+        fine_scale: In place of `scale` for marks past the tenth. At one scale those resemble the
+            first ten, so a suspect that has learned a mark gives its class to decoys too.
     """
 
-    def __init__(self, scale: float, masking_contrast: int = 0, **common: Any) -> None:
+    def __init__(
+        self,
+        scale: float,
+        masking_contrast: int = 0,
+        fine_scale: float | None = None,
+        **common: Any,
+    ) -> None:
         super().__init__(**common)
-        self.scale, self.masking_contrast = scale, masking_contrast
+        self.scales = np.repeat([scale, fine_scale or scale], len(_ORDERS) // 2)
+        self.masking_contrast = masking_contrast
 
     def start_from(self, secret: bytes, auxiliary: np.ndarray | None = None) -> None:
         if auxiliary is not None or (self.grey and self.num_marks > 2 * len(_ORDERS)):
@@ -50,10 +59,10 @@ class FringeHider(Hider):
         if self.grey:
             colours[:] = 1
         colours *= (1 - 2 * signs[:, None]) / np.square(colours).mean(1)[:, None] ** 0.5
-        reach = math.ceil(3 * self.scale)
+        reach = math.ceil(3 * self.scales.max())
         profiles = [
-            [_profile(order, self.scale * (1 + stretch), reach) for order in orders]
-            for orders, stretch in zip(_ORDERS, stretches, strict=True)
+            [_profile(order, scale * (1 + stretch), reach) for order in orders]
+            for orders, scale, stretch in zip(_ORDERS, self.scales, stretches, strict=True)
         ]
         self.embedder = FringeEmbedder(
             np.array(profiles, np.float32)[shapes],
