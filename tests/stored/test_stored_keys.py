@@ -23,6 +23,18 @@ def test_the_exact_p_value_is_frozen():
     )
 
 
+def test_the_p_value_with_handicaps_is_frozen():
+    """The same key and answers as above, but for its handicaps."""
+    verdict = verify(HERE / "cls-v2.key", answers=HERE / "cls-v1.csv")
+    assert verdict.p_value == pytest.approx(0.06597608024691358, rel=1e-9)
+
+
+def test_a_first_protocol_key_stays_one_when_it_is_saved_again(tmp_path):
+    Key.load(HERE / "cls-v1.key").save(tmp_path / "again.key")
+    protocol = Key.load(tmp_path / "again.key").protocol
+    assert protocol.version == 1 and protocol.handicaps is None
+
+
 def test_the_sampled_p_value_is_frozen(tmp_path):
     for _, name, labels in read_pairs(HERE / "seg-v1.csv", ("file", "label")):
         save(tmp_path / name, np.array(labels.split(), np.uint8).reshape(2, 2))
