@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import time
 import types
 import warnings
 from collections.abc import Iterator
@@ -136,8 +137,10 @@ def process_group(launcher: str, **dist_cfg: Any) -> Iterator[None]:
         ) from error
     try:
         yield
-        # Gloo's threads free their last tensors late, and abort a process that is exiting by then.
+        # Gloo's threads need the GIL to free finished work, the barrier's included, and abort a
+        # process that is exiting by then. They cannot be joined while a model holds the group.
         barrier()
+        time.sleep(0.5)
     finally:
         torch.distributed.destroy_process_group()
 
