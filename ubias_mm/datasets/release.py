@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ubias_mm.datasets.recognition import dataset_around
 from ubias_mm.errors import UbiasError, UbiasWarning
+from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.key_file import is_key
 
 PRIVATE_MARKER = ".ubias-private"
@@ -26,6 +28,33 @@ def is_inside(path: str | Path, folder: str | Path) -> bool:
 def require_outside(path: str | Path, folder: Path | None, reason: str) -> None:
     if folder is not None and is_inside(path, folder):
         raise UbiasError(f"{path} lies inside {folder}, so {reason}. Choose a place outside it.")
+
+
+def require_private_place(path: str | Path, key: Key) -> None:
+    """Refuse a private output that would lie inside the key's dataset, or a release of it."""
+    if folder := dataset_around(os.path.expanduser(path), key):
+        raise UbiasError(
+            f"{path} lies inside {folder}, which is the key's dataset or a release of it, so it "
+            "would be published. Choose a place outside it."
+        )
+
+
+def write_private(path: str | Path, content: bytes) -> None:
+    """Write or replace a file that only its owner can read. A failure leaves nothing behind."""
+    target = Path(os.path.realpath(path))
+    try:
+        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".ubias-")  # Mode 0600.
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+            os.replace(draft, target)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+    except OSError as error:
+        raise UbiasError(
+            f"{path}: nothing was written ({error.strerror}). Check the free space and the "
+            "permissions, and run the command again."
+        ) from error
 
 
 def warn_if_labels_may_be_hidden(split: str) -> None:
@@ -58,16 +87,18 @@ def put_in_place(stage: Path, out: Path) -> None:
 
 @contextmanager
 def staged(out: Path) -> Iterator[Path]:
-    """A hidden folder that becomes `out` only if the block succeeds."""
+    """A hidden folder that becomes `out`, which is private, only if the block succeeds."""
     require_empty(out)
     out = out.resolve()
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".unfinished", f".{out.name}.", out.parent) as scratch:
             stage = Path(scratch, out.name)
-            stage.mkdir()
+            stage.mkdir(0o700)
             yield stage
-            put_in_place(stage, out)
+            if out.exists():
+                out.rmdir()
+            stage.rename(out)
     except OSError as error:
         raise UbiasError(
             f"{out}: nothing was written ({error}). Check the free space and the permissions, "
