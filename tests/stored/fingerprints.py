@@ -1,0 +1,41 @@
+"""What a stored key gives, reduced to figures that can be frozen. It uses only the public API."""
+
+import hashlib
+
+import numpy as np
+from PIL import Image
+
+import ubias_mm
+
+
+def digest_of(folder):
+    """Of names and decoded pixels: how a codec packs its bytes is not the key's doing."""
+    digest = hashlib.sha256()
+    for path in sorted(path for path in folder.rglob("*") if path.suffix in (".png", ".jpg")):
+        digest.update(path.relative_to(folder).as_posix().encode())
+        digest.update(np.asarray(Image.open(path)).tobytes())
+    return digest.hexdigest()
+
+
+def arbitrary_model(key):
+    """Answers from the pixels' digest, so one changed pixel changes the p-value."""
+
+    def answer(image):
+        numbers = np.frombuffer(hashlib.sha256(image.tobytes()).digest(), np.uint8)
+        labels = numbers % len(key.classes)
+        return key.classes[labels[0]] if key.task == "cls" else labels[:16].reshape(4, 4)
+
+    return answer
+
+
+def figures(case, scratch):
+    key = ubias_mm.Key.load(case / "owner.key")
+    marked = ubias_mm.mark(case / "data", scratch / "release", key).marked
+    ubias_mm.probes(scratch / "probes", key)
+    return dict(
+        fingerprint=key.fingerprint,
+        marked=marked,
+        release=digest_of(scratch / "release"),
+        probes=digest_of(scratch / "probes"),
+        p_value=ubias_mm.verify(key, model=arbitrary_model(key)).p_value,
+    )
