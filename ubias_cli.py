@@ -5,13 +5,41 @@ This lies outside the package so that `ubias --help` need not import torch and t
 
 import argparse
 import sys
+import traceback
 from collections.abc import Sequence
+from typing import Any
 
 DATA_HELP = (
-    "a folder per class, an mmpretrain annotation file, a VOC folder, a folder with img_dir and "
-    "ann_dir, or an mm config"
+    "a folder per class, an mmpretrain annotation file, a VOC folder, a folder with images and "
+    "masks folders, or an mm config"
 )
 PRETRAINED_HELP = "a local copy of the pretrained ResNet-18, where one is used, or `none`"
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
+        if flag and getattr(namespace, self.dest, self.default) is not self.default:
+            raise argparse.ArgumentError(self, "given more than once; keep one")
+        setattr(namespace, self.dest, values)
+
+
+class StrictParser(argparse.ArgumentParser):
+    """Refuses a repeated flag, where argparse would silently keep only its last value."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.register("action", None, _Once)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: Any, *_: Any, **__: Any) -> None:
+        from importlib import metadata  # Slow to import, and only this flag needs it.
+
+        try:
+            print(f"ubias {metadata.version('ubias_mm')}")
+        except metadata.PackageNotFoundError:
+            parser.error("ubias_mm is not installed, so it has no version. Install it with pip.")
+        parser.exit()
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -34,6 +62,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--key", required=True, help="the key file to write; keep it secret")
     parser.add_argument("--rate", type=float, help="the share to mark (default: by dataset size)")
     parser.add_argument("--split", help="the split to cover (default: the training one)")
+    parser.add_argument(
+        "--task", choices=["cls", "seg"], help="settle a layout that is refused as ambiguous"
+    )
     method = parser.add_mutually_exclusive_group()
     method.add_argument(
         "--preset",
@@ -54,7 +85,12 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ssim", type=float, help="the least SSIM of a marked file")
     parser.add_argument("--pretrained", metavar="FILE", help=PRETRAINED_HELP)
     parser.add_argument(
-        "--cfg-options", nargs="+", type=_pair, metavar="NAME=VALUE", help="override config entries"
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        type=_pair,
+        metavar="NAME=VALUE",
+        help="override config entries",
     )
 
 
@@ -149,9 +185,12 @@ def _add_demo(parser: argparse.ArgumentParser) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = StrictParser(
         prog="ubias",
         description="Hide marks in an image dataset, and prove that a model trained on it.",
+    )
+    parser.add_argument(
+        "--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="show the version"
     )
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
     for name, add_arguments, summary in (
@@ -171,6 +210,17 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _with_cause(error: BaseException) -> str:
+    """Packages wrap a failed import in errors of their own, which seldom say what failed."""
+    cause = error
+    while earlier := cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__):
+        cause = earlier
+    frames = traceback.extract_tb(cause.__traceback__)
+    places = [f"{f.filename}, line {f.lineno}" for f in frames if not f.filename.startswith("<")]
+    where = f" ({places[-1]})" if places else ""
+    return f"{error}\n  The cause: {type(cause).__name__}: {cause}{where}"
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(argv))
     try:
@@ -178,7 +228,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return run(options.pop("verb"), options)
     except ImportError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {_with_cause(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

@@ -5,12 +5,14 @@ from pathlib import Path
 from mmengine.dist import is_main_process
 from mmengine.fileio import dump
 
-from ubias_mm.engine.launch import argument_parser, build_runner, launched
+from ubias_cli import StrictParser
+from ubias_mm.engine.launch import add_arguments, build_runner, launched
 from ubias_mm.errors import UbiasError
 
 
 def main() -> None:
-    parser = argument_parser(__doc__)
+    parser = StrictParser(description=__doc__)
+    add_arguments(parser)
     parser.add_argument("checkpoint", help="the weights to evaluate")
     parser.add_argument("--out", help="a JSON file for the metrics")
     args = parser.parse_args()

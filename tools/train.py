@@ -1,11 +1,13 @@
 """Train a classifier, a segmenter or a DWN from a config. A DWN run ends by writing a key."""
 
+from ubias_cli import StrictParser
 from ubias_mm.compat import amp_wrapper_type
-from ubias_mm.engine.launch import argument_parser, build_runner, launched
+from ubias_mm.engine.launch import add_arguments, build_runner, launched
 
 
 def main() -> None:
-    parser = argument_parser(__doc__)
+    parser = StrictParser(description=__doc__)
+    add_arguments(parser)
     parser.add_argument(
         "--resume",
         nargs="?",

@@ -2,8 +2,11 @@
 
 import importlib
 import importlib.util
+import logging
 import os
+import pkgutil
 import sys
+import tempfile
 import time
 import types
 import warnings
@@ -16,6 +19,8 @@ from unittest import mock
 try:
     import cv2  # noqa: F401
 except ImportError as error:
+    if not any(library in str(error) for library in ("libGL", "libglib", "libgthread")):
+        raise
     raise ImportError(
         f"OpenCV does not load ({error}). On a server without a desktop it needs two system "
         "packages: apt-get install libgl1 libglib2.0-0"
@@ -26,7 +31,7 @@ import numpy as np
 import torch
 from mmengine.device import get_device
 from mmengine.dist import barrier, init_dist, is_distributed
-from mmengine.logging import HistoryBuffer
+from mmengine.logging import HistoryBuffer, MMLogger
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
 from mmengine.optim.scheduler import OneCycleParamScheduler
@@ -46,6 +51,16 @@ def _find_packages_without_pkg_resources() -> None:
     mmengine.config.config.get_installed_path = lambda package: os.path.dirname(
         find(package).origin
     )
+
+
+def _restore_find_loader() -> None:
+    """mmengine and mmcv look for compiled ops with this function, which Python 3.14 removed."""
+
+    def find_loader(name: str) -> Any:
+        spec = importlib.util.find_spec(name)
+        return spec and spec.loader
+
+    vars(pkgutil).setdefault("find_loader", find_loader)
 
 
 def _history_statistic(owner: object, name: str) -> Any:
@@ -112,12 +127,31 @@ class CpuAmpOptimWrapper(OptimWrapper):
             yield
 
 
+def trains_on_cpu() -> bool:
+    """MMEngine picks Apple's MPS, where neither its launchers nor its mixed precision work."""
+    return get_device() in ("cpu", "mps")
+
+
 def amp_wrapper_type() -> str:
-    return "CpuAmpOptimWrapper" if get_device() == "cpu" else "AmpOptimWrapper"
+    return "CpuAmpOptimWrapper" if trains_on_cpu() else "AmpOptimWrapper"
 
 
 @contextmanager
-def process_group(launcher: str, **dist_cfg: Any) -> Iterator[None]:
+def scratch_work_dir() -> Iterator[str]:
+    """MMEngine never closes a run's log file, and Windows cannot remove an open one."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            yield folder
+        finally:
+            for logger in MMLogger._instance_dict.values():
+                for handler in [h for h in logger.handlers if isinstance(h, logging.FileHandler)]:
+                    if Path(handler.baseFilename).is_relative_to(folder):
+                        logger.removeHandler(handler)
+                        handler.close()
+
+
+@contextmanager
+def process_group(launcher: str, devices: bool, **dist_cfg: Any) -> Iterator[None]:
     """MMEngine's launchers always choose a CUDA device, which a CPU run must skip."""
     if launcher == "none" or is_distributed():
         yield
@@ -125,9 +159,11 @@ def process_group(launcher: str, **dist_cfg: Any) -> Iterator[None]:
     # A rank may wait long for the others to finish their share of a large dataset.
     dist_cfg = {"timeout": 7 * 24 * 3600, **dist_cfg}
     try:
-        if get_device() == "cpu":
+        if not devices or trains_on_cpu():
             with mock.patch("torch.cuda.set_device"):
                 init_dist(launcher, **{**dist_cfg, "backend": "gloo"})
+        elif get_device() == "cuda" and not torch.distributed.is_nccl_available():  # Windows.
+            init_dist(launcher, **{**dist_cfg, "backend": "gloo"})
         else:
             init_dist(launcher, **dist_cfg)
     except (KeyError, ValueError) as error:
@@ -151,8 +187,10 @@ class PortableRunner(Runner):
     def wrap_model(self, model_wrapper_cfg: Any, model: torch.nn.Module) -> Any:
         if not any(parameter.requires_grad for parameter in model.parameters()):
             return model  # DDP refuses a model that has nothing to train.
-        if not self.distributed or get_device() != "cpu":
+        if not trains_on_cpu():
             return super().wrap_model(model_wrapper_cfg, model)
+        if not self.distributed:
+            return revert_sync_batchnorm(model)
         return MMDistributedDataParallel(
             module=revert_sync_batchnorm(model),
             device_ids=None,
@@ -166,6 +204,8 @@ class PortableRunner(Runner):
 
     def resume(self, *args: Any, **kwargs: Any) -> None:
         """Forget another folder's best checkpoint, or CheckpointHook would delete it."""
+        if trains_on_cpu():
+            kwargs.setdefault("map_location", "cpu")
         super().resume(*args, **kwargs)
         info = self.message_hub.runtime_info
         for name in [name for name in info if name.startswith("best_ckpt")]:
@@ -175,6 +215,7 @@ class PortableRunner(Runner):
 
 
 _find_packages_without_pkg_resources()
+_restore_find_loader()
 _allow_mm_checkpoints()
 _keep_one_cycle_checkpoints_loadable()
 with warnings.catch_warnings():

@@ -19,9 +19,13 @@ _together = ContextVar("together", default=False)
 
 
 @contextmanager
-def launched_by(launcher: str, **dist_cfg: Any) -> Iterator[None]:
-    """Within the block, the launcher's ranks must all make the same calls to this module."""
-    with process_group(launcher, **dist_cfg):
+def launched_by(launcher: str, devices: bool = False, **dist_cfg: Any) -> Iterator[None]:
+    """Within the block, the launcher's ranks must all make the same calls to this module.
+
+    Args:
+        devices: Give each rank a GPU, if there are any. Only training has a use for one.
+    """
+    with process_group(launcher, devices, **dist_cfg):
         token = _together.set(launcher != "none")
         try:
             yield
@@ -70,8 +74,8 @@ def check_all(
     outcomes = shared_map(attempt, items, description)
     if bad := [outcome for outcome in outcomes if isinstance(outcome, UbiasError)]:
         raise UbiasError(
-            f"{len(bad):,} of {len(items):,} files cannot be used:{listing(bad, most_listed)}"
-            + remedy
+            f"{len(bad):,} of {len(items):,} files cannot be used:"
+            f"{listing(bad, min(most_listed, MOST_LISTED))}{remedy}"
         )
     return [outcome for outcome in outcomes if not isinstance(outcome, UbiasError)]
 

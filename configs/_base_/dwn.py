@@ -4,6 +4,8 @@ _base_ = "runtime.py"
 runner_type = "DWNRunner"
 data = None  # As `ubias fit` takes it.
 split = None
+task = None
+pretrained = None
 key = None  # The file to write.
 extend = None  # An earlier release's key.
 

@@ -1,4 +1,5 @@
-# The default preset for classification, on colour images under 96 pixels a side.
+# The default preset for classification, on colour images under 96 pixels a side. For other
+# images the runner goes on from this file to the variant that suits them.
 _base_ = "../_base_/dwn.py"
 
 # Images are shrunk to a short side of `reference`. A trained hider sees crops of them, and the

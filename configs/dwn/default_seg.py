@@ -1,4 +1,5 @@
-# The default preset for segmentation, on images under 96 pixels a side.
+# The default preset for segmentation, on images under 96 pixels a side. For photos the runner
+# goes on from this file to default_seg_photos.py.
 _base_ = "../_base_/dwn.py"
 
 views = dict(reference=64, crop=32, overview=32)

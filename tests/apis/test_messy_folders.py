@@ -117,14 +117,14 @@ def test_marks_follow_the_mask_of_a_turned_photo(tmp_path):
     assert changed[mask > 0].mean() > 0.8 and not changed[mask == 0].any()
 
 
-def test_unreadable_images_are_all_listed(tmp_path):
+def test_unreadable_images_are_all_counted_and_the_first_listed(tmp_path):
     data = write_folders(tmp_path / "data", "ab", suffix=".jpg")
     whole = (data / "a/0.jpg").read_bytes()
     for number in range(250):
         (data / f"a/bad{number}.jpg").write_bytes(whole[: number * 3])
     with pytest.raises(UbiasError, match="250 of 258") as error:
         quick_fit(data, tmp_path / "key")
-    assert all(f"bad{number}.jpg" in str(error.value) for number in range(250))
+    assert str(error.value).count("a/bad") == 20 and "and 230 more" in str(error.value)
     assert list(tmp_path.iterdir()) == [data]
 
 

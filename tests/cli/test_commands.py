@@ -1,10 +1,11 @@
 import json
 import shutil
+from importlib.metadata import version
 
 import pytest
 
 import ubias_cli
-from tests.support import answers_csv, run
+from tests.support import answers_csv, run, write_folders
 
 
 def ubias(*arguments):
@@ -82,7 +83,7 @@ def test_bad_keys_exit_with_2(shapes, key, tmp_path, capsys, cause, change):
         assert "bad.key" in error and cause in error and not out.exists()
 
 
-def test_results_never_replace_a_key_or_enter_a_dataset(shapes, key, tmp_path):
+def test_results_never_replace_a_key_or_enter_a_dataset(shapes, marked_shapes, key, tmp_path):
     copy, answers = (
         shutil.copy(key.path, tmp_path / "key.json"),
         answers_csv(tmp_path / "a.csv", key),
@@ -93,3 +94,48 @@ def test_results_never_replace_a_key_or_enter_a_dataset(shapes, key, tmp_path):
     assert copy.read_bytes() == key.path.read_bytes()
     for path in (shapes / "a.json", tmp_path / "out/a.json"):
         assert ubias("mark", shapes, tmp_path / "out", "--key", copy, "--json", path) == 2
+    for folder in (shapes, marked_shapes / "train"):
+        assert (
+            ubias("verify", "--key", copy, "--answers", answers, "--json", folder / "a.json") == 2
+        )
+        assert not (folder / "a.json").exists()
+
+
+def test_the_version_is_the_installed_one(capsys):
+    with pytest.raises(SystemExit) as stop:
+        ubias("--version")
+    assert (stop.value.code, capsys.readouterr().out) == (0, f"ubias {version('ubias_mm')}\n")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "verify --answers a --key b --key c",
+        "verify --key a --model b --model c",
+        "verify --key a --model b --json c --json d",
+        "rehearse a --key b --sheet c --sheet d",
+    ],
+)
+def test_a_repeated_flag_is_refused(capsys, command):
+    with pytest.raises(SystemExit) as stop:
+        ubias(*command.split())
+    assert stop.value.code == 2
+    assert f"{command.split()[-2]}: given more than once" in capsys.readouterr().err
+
+
+def test_fit_says_what_it_read_before_it_decodes_the_images(tmp_path, capsys):
+    data = write_folders(tmp_path / "data/train", ["bus", "train"], each=2)
+    (data / "bus/broken.png").write_text("")
+    assert ubias("fit", data.parent, "--key", tmp_path / "key") == 2
+    assert capsys.readouterr().out == (
+        "Read as classification: 5 images in the split 'train'\n  2 classes: bus (3), train (2)\n"
+    )
+
+
+def test_a_failed_import_shows_its_cause(tmp_path):
+    (tmp_path / "cv2.py").write_text(
+        "try:\n    import a_missing_part\nexcept ImportError:\n    raise ImportError('broken')\n"
+    )
+    result = run("-m", "ubias_cli", "probes", "a", "--key", "b", check=False, PYTHONPATH=tmp_path)
+    assert result.returncode == 2 and "libgl" not in result.stderr
+    assert "No module named 'a_missing_part'" in result.stderr and "cv2.py, line 2" in result.stderr

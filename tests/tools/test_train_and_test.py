@@ -60,6 +60,7 @@ def test_a_dwn_config_writes_a_key_and_keeps_its_work_private(shapes, tmp_path):
     two_processes(config, *flags, f"key={tmp_path / 'a.key'}", "train_cfg.max_iters=2")
     again = [f"key={tmp_path / 'b.key'}", "train_cfg.max_iters=4"]
     log = run("tools/train.py", config, "--resume", "--amp", *flags, *again).stdout
+    assert log.index("120 images in the split") < log.index("System environment")
     assert "iter: 2" in log and stat.S_IMODE(work.stat().st_mode) == 0o700
     for key in map(Key.load, tmp_path.glob("?.key")):
         assert key.index.num_marked == 30

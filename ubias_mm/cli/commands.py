@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -12,10 +13,10 @@ from typing import Any
 
 from mmengine.config import DictAction
 
-from ubias_mm import demo, fit, mark, probes, rehearse, verify
+from ubias_mm import Key, demo, fit, mark, probes, rehearse, verify
 from ubias_mm.cli import summaries
-from ubias_mm.datasets.release import require_outside, require_replaceable
-from ubias_mm.errors import UbiasError, UbiasWarning
+from ubias_mm.datasets.release import require_outside, require_private_place, require_replaceable
+from ubias_mm.errors import UbiasError, UbiasWarning, root_cause
 from ubias_mm.evaluation.suspects import Endpoint, is_url
 
 Outcome = tuple[str, dict[str, Any] | None]
@@ -41,6 +42,8 @@ def run(verb: str, options: dict[str, Any]) -> int:
             Path(json_path).write_text(json.dumps(record, indent=2) + "\n")
     except (UbiasError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        if isinstance(error.__cause__, ImportError):
+            print(f"  The cause: {root_cause(error)!r}", file=sys.stderr)
         return 2
     return 0
 
@@ -50,11 +53,20 @@ def _check_json_path(path: Path, options: dict[str, Any]) -> None:
         if name in options:
             require_outside(path, Path(options[name]), reason)
     require_replaceable(path, ".json")
+    options["key"] = Key.load(options["key"])  # Kept for the verb, since a key may be large.
+    require_private_place(path, options["key"])
+
+
+def _tell(text: str) -> None:
+    print(text, flush=True)
 
 
 def _fit(cfg_options: tuple[tuple[str, str], ...] = (), **options: Any) -> Outcome:
     overrides = {name: DictAction._parse_iterable(value) for name, value in cfg_options}
-    return summaries.of_key(fit(**options, cfg_options=overrides)), None
+    if len(overrides) < len(cfg_options):
+        repeated = Counter(name for name, _ in cfg_options).most_common(1)[0][0]
+        raise UbiasError(f"--cfg-options {repeated}: given more than once. Keep one.")
+    return summaries.of_key(fit(**options, cfg_options=overrides, tell=_tell)), None
 
 
 def _mark(**options: Any) -> Outcome:
@@ -84,7 +96,7 @@ def _verify(**options: Any) -> Outcome:
 
 
 def _demo(**options: Any) -> Outcome:
-    return summaries.of_demo(demo(**options, tell=lambda step: print(step, flush=True))), None
+    return summaries.of_demo(demo(**options, tell=_tell)), None
 
 
 _VERBS: dict[str, Callable[..., Outcome]] = dict(

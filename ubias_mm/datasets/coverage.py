@@ -1,5 +1,6 @@
 """Checking that a dataset is the one that a key was fitted on."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from ubias_mm.datasets.layouts import Sample, Source, read_source
 from ubias_mm.datasets.layouts.source import NoSuchSplit
-from ubias_mm.errors import UbiasError
-from ubias_mm.ranks import check_all
+from ubias_mm.errors import UbiasError, listing
+from ubias_mm.ranks import check_all, shared_map
 from ubias_mm.watermark.index import digest_file, digest_pixels
 from ubias_mm.watermark.key import Key
 
@@ -27,15 +28,30 @@ def read_covered_split(key: Key, data: str | Path) -> Source:
 
 def read_split_like(key: Key, data: str | Path, split: str | None = None) -> Source:
     try:
-        source = read_source(data, split or key.split)
+        source = read_source(data, split or key.split, key=key)
     except NoSuchSplit:  # The same images may come in another layout.
-        source = read_source(data, split)
+        source = read_source(data, split, key=key)
     if source.task != key.task:
         raise UbiasError(
             f"{key.path} is for the task {key.task!r}, but {data} is a {source.task!r} dataset. "
             "Use this dataset's key."
         )
+    _require_unmarked(key, source.annotations)
     return source
+
+
+def _require_unmarked(key: Key, annotations: list[str]) -> None:
+    def is_marked(path: str) -> bool:
+        with suppress(UbiasError):  # What cannot be decoded is in no key.
+            return bool(key.index.strengths[rows_of(key, Sample(path))].any())
+        return False
+
+    found = shared_map(is_marked, annotations, "Checking the annotations")
+    if marked := [path for path, is_one in zip(annotations, found, strict=True) if is_one]:
+        raise UbiasError(
+            f"{key.path} took these masks or depth maps for images, and would alter them:"
+            f"{listing(marked)}Fit a new key for this dataset."
+        )
 
 
 def locate_in_key(key: Key, source: Source, data: str | Path) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from ubias_mm.errors import UbiasError
+from ubias_mm.errors import UbiasError, root_cause
 
 EMBED_TRANSFORMS = ("EmbedWatermark", "EmbedSegWatermark")
 
@@ -18,7 +18,9 @@ def load_config(path: str | Path) -> Config:
     try:
         return Config.fromfile(str(path))
     except Exception as error:
-        raise UbiasError(f"{path}: the config does not load ({error!r}). Correct it.") from error
+        # MMEngine reports any failure inside `custom_imports` as a module that it cannot find.
+        cause = root_cause(error) if isinstance(error, ImportError) else error
+        raise UbiasError(f"{path}: the config does not load ({cause!r}). Correct it.") from error
 
 
 def packaged_config(name: str) -> Path:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from mmengine.config import Config
+from mmengine.dist import is_main_process
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 
@@ -17,7 +18,7 @@ from ubias_mm.datasets.fit_dataset import FitDataset
 from ubias_mm.datasets.layouts import Source, read_source
 from ubias_mm.datasets.release import PRIVATE_MARKER, require_outside, warn_if_labels_may_be_hidden
 from ubias_mm.datasets.survey import Survey, take_survey
-from ubias_mm.engine import dwn_settings, extension, selection
+from ubias_mm.engine import dwn_settings, extension, presets, selection
 from ubias_mm.engine.clean_reference import CleanReference
 from ubias_mm.engine.probe_material import settle_protocol
 from ubias_mm.errors import UbiasError, UbiasWarning
@@ -29,9 +30,13 @@ from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.quality import Budget
 
 
-def source_to_fit(data: str | Path, split: str | None, extend: str | Path | Key | None) -> Source:
-    """An extension covers the old key's split, unless another is named."""
-    return read_split_like(Key.load(extend), data, split) if extend else read_source(data, split)
+def source_to_fit(
+    data: str | Path, split: str | None, task: str | None, extend: str | Path | Key | None
+) -> Source:
+    """An extension is read as the old key was, and covers its split unless another is named."""
+    if extend:
+        return read_split_like(Key.load(extend), data, split)
+    return read_source(data, split, task)
 
 
 @RUNNERS.register_module()
@@ -46,7 +51,8 @@ class DWNRunner(PortableRunner):
     _extended: Key | None
 
     @classmethod
-    def from_cfg(cls, cfg: Config, survey: Survey | None = None) -> "DWNRunner":
+    def from_cfg(cls, cfg: Config, source: Source | None = None) -> "DWNRunner":
+        """`source` is the config's data, if the caller has read and described it already."""
         cfg = copy.deepcopy(cfg)
         if not cfg.get("data") or not cfg.get("key"):
             raise UbiasError(
@@ -55,9 +61,15 @@ class DWNRunner(PortableRunner):
             )
         key_file.check_free(Path(cfg.key))
         old = Key.load(cfg.extend) if cfg.get("extend") else None
-        survey = survey or take_survey(source_to_fit(cfg.data, cfg.get("split"), old))
+        if source is None:
+            source = source_to_fit(cfg.data, cfg.get("split"), cfg.get("task"), old)
+            if is_main_process():  # The log opens only after the survey, which takes long.
+                print(source.describe(), flush=True)
         for private in (cfg.key, cfg.work_dir):
-            require_outside(private, survey.source.root, "it would be published with the dataset")
+            require_outside(private, source.root, "it would be published with the dataset")
+        survey = take_survey(source)
+        cfg = presets.pick_variant(cfg, survey)
+        dwn_settings.use_pretrained(cfg)
         extended = None
         if old:
             extended = extension.carry_over(old, survey)
@@ -70,6 +82,7 @@ class DWNRunner(PortableRunner):
 
         runner: Any = super().from_cfg(cfg)
         runner.survey, runner._auxiliary, runner._extended = survey, auxiliary, extended
+        runner.logger.info(f"{source.describe()}\n  Settings: {cfg.filename}")
         return runner
 
     @property
@@ -77,7 +90,7 @@ class DWNRunner(PortableRunner):
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def train(self) -> Any:
-        with launched_by(self.launcher):
+        with launched_by(self.launcher, devices=True):
             self._train_and_write_key()
         return self.model
 

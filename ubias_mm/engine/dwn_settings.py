@@ -59,6 +59,14 @@ def complete(cfg: Config, survey: Survey) -> np.ndarray | None:
     return auxiliary
 
 
+def use_pretrained(cfg: Config) -> None:
+    pretrained = cfg.get("pretrained")
+    if pretrained == "none":
+        cfg.model.loss_weights.pretrained_mark = 0
+    elif pretrained and cfg.model.get("pretrained_mark_head"):
+        cfg.model.pretrained_mark_head.backbone.weights = pretrained
+
+
 def _auxiliary(cfg: Config) -> np.ndarray | None:
     settings, hider = cfg.auxiliary, MODELS.get(cfg.model.hider.type)
     if not settings.sets:

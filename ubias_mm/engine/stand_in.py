@@ -1,6 +1,5 @@
 """Small suspects that the demo and rehearsals train themselves, from images in memory."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 from torch.utils.data import Dataset
 
-from ubias_mm.compat import PortableRunner
+from ubias_mm.compat import PortableRunner, scratch_work_dir
 from ubias_mm.datasets.fit_dataset import Labelled, shrink
 from ubias_mm.datasets.images import scaled_shape
 from ubias_mm.datasets.pipelines import load_config, packaged_config
@@ -114,7 +113,7 @@ class StandIn:
         cfg.train_cfg.update(max_iters=steps, val_interval=steps)
         cfg.randomness.seed = seed
         hide_log(cfg, description)
-        with tempfile.TemporaryDirectory() as cfg.work_dir:
+        with scratch_work_dir() as cfg.work_dir:
             runner = PortableRunner.from_cfg(cfg)
             for_training, for_testing = self._pipelines()
             runner.use_dataset("train", _MemoryDataset(train, for_training, self.classes))

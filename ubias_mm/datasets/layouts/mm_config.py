@@ -8,14 +8,16 @@ import numpy as np
 from mmengine.config import Config
 from mmengine.registry import DATASETS, DefaultScope
 
+from ubias_mm.datasets.layouts.mask_meaning import Stated
 from ubias_mm.datasets.layouts.segmentation import segmentation_source
 from ubias_mm.datasets.layouts.source import NoSuchSplit, Sample, Source, as_path
 from ubias_mm.datasets.masks import loader_table
 from ubias_mm.datasets.pipelines import leaf_configs, load_config
 from ubias_mm.errors import UbiasError
+from ubias_mm.watermark.key import Key
 
 
-def read_config(path: Path, split: str | None) -> Source:
+def read_config(path: Path, split: str | None, key: Key | None) -> Source:
     """`split` names a dataloader: train, val or test."""
     cfg, split = load_config(path), split or "train"
     datasets = _build(cfg, split)
@@ -31,9 +33,11 @@ def read_config(path: Path, split: str | None) -> Source:
             [Sample(_path(r["img_path"]), mask=_path(r["seg_map_path"])) for r in records]
         )
         loader = loader_table(first["reduce_zero_label"], first["label_map"])
+        # A built dataset's metainfo will not do: mmseg makes up a palette where there is none.
+        own = next(leaf_configs(cfg[f"{split}_dataloader"]["dataset"])).get("metainfo") or {}
         palette = datasets[0].METAINFO.get("palette")
-        root = _root(datasets, samples)
-        return segmentation_source(samples, split, root, names and list(names), loader, palette)
+        stated = Stated(names and list(names), loader, palette, own.get("palette"))
+        return segmentation_source(samples, split, _root(datasets, samples), stated, key)
     if any(np.ndim(record.get("gt_label", [])) for record in records):
         raise UbiasError(f"{path}: every image needs one class label or a mask. Check the dataset.")
     count = max(int(record["gt_label"]) for record in records) + 1

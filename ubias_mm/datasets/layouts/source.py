@@ -1,6 +1,7 @@
 """What every layout is read into."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,12 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from ubias_mm.datasets.images import ImageFile, encode_png, is_image_name, read_bytes
+from ubias_mm.datasets.layouts.names import EVALUATION_SPLITS, TRAINING_SPLITS
 from ubias_mm.datasets.masks import INVALID, Palette, read_mask
-from ubias_mm.errors import UbiasError
+from ubias_mm.errors import UbiasError, in_a_line
 from ubias_mm.watermark.assignment import NONE
-
-TRAINING_SPLITS = ("train", "training")
-EVALUATION_SPLITS = ("val", "valid", "validation", "test", "testing")
+from ubias_mm.watermark.key import IGNORE
 
 
 class NoSuchSplit(UbiasError):
@@ -45,7 +45,9 @@ class Source:
         root: The folder that `mark` copies, or None for a dataset held in memory.
         other_samples: The other splits of a dataset held in memory.
         label_table: For segmentation, (256,) the class of each value in a mask file.
-        palette: The colours of RGB masks, where the dataset defines them.
+        palette: The colours of RGB masks.
+        annotations: Masks and depth maps that lie among the images. They are never marked.
+        reading: How the masks' values were understood, where they are not plain class indices.
     """
 
     task: str
@@ -56,6 +58,25 @@ class Source:
     other_samples: list[Sample] = field(default_factory=list)
     label_table: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
     palette: Palette | None = None
+    annotations: list[str] = field(default_factory=list)
+    reading: str = ""
+
+    def describe(self) -> str:
+        """What was understood, for the owner to check before the long work."""
+        task = "classification" if self.task == "cls" else "segmentation"
+        lines = [f"Read as {task}: {len(self.samples):,} images in the split {self.split!r}"]
+        classes = self.classes
+        if self.task == "cls":
+            counts = Counter(sample.label for sample in self.samples)
+            classes = [f"{name} ({counts[label]:,})" for label, name in enumerate(classes)]
+        lines.append(f"{len(classes):,} classes: {in_a_line(classes, 25)}")
+        if self.task == "seg":
+            ignored = np.flatnonzero(self.label_table == IGNORE).tolist()
+            lines.append(f"Masks: {self.reading or 'class indices'}, as in {self.samples[0].mask}")
+            lines.append(f"Ignored mask values: {in_a_line(ignored) or 'none'}")
+        if self.annotations:
+            lines.append(f"{len(self.annotations):,} masks or depth maps are copied unmarked")
+        return "\n  ".join(lines)
 
     def labels(self, sample: Sample) -> int | np.ndarray:
         """The sample's class, or its (H, W) uint8 mask of classes and IGNORE."""
@@ -99,8 +120,9 @@ def split_folder(parent: Path, split: str | None) -> tuple[Path, str]:
     if split == "all" or not (split or find_folder(parent, *EVALUATION_SPLITS)):
         return parent, "all"
     raise NoSuchSplit(
-        f"{parent}: there is no {split or 'train'!r} folder among {', '.join(subfolders(parent))}. "
-        "Name the split with --split, or use `--split all` if these folders are the classes."
+        f"{parent}: there is no {split or 'train'!r} folder among "
+        f"{in_a_line(list(subfolders(parent)))}. Name the split with --split, or use `--split all` "
+        "if these folders are the classes."
     )
 
 
@@ -124,6 +146,10 @@ def image_paths(folder: Path) -> list[str]:
         for name in names
         if is_image_name(name)
     ]
+
+
+def holds_images(folder: Path) -> bool:
+    return any(any(map(is_image_name, names)) for _, names in walk(folder))
 
 
 def read_text(path: Path) -> str:

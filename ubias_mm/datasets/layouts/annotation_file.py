@@ -1,35 +1,14 @@
-"""A folder per class, and mmpretrain's annotation files."""
+"""mmpretrain's annotation files."""
 
 import os
 import re
 from pathlib import Path
 
-from ubias_mm.datasets.layouts.source import (
-    Sample,
-    Source,
-    as_path,
-    as_text,
-    class_names_in,
-    image_paths,
-    read_lines,
-    split_folder,
-    subfolders,
-)
+from ubias_mm.datasets.layouts.source import Sample, Source, as_path, class_names_in, read_lines
 from ubias_mm.errors import UbiasError
 
 MOST_CLASSES = 1_000_000
 _ANNOTATION = re.compile(r'"?(.+?)"?[\s,;]+"?(\d+)"?')
-
-
-def read_class_folders(root: Path, split: str | None) -> Source:
-    folder, split = split_folder(root, split)
-    classes = subfolders(folder)
-    samples = [
-        Sample(path, label)
-        for label, class_folder in enumerate(classes.values())
-        for path in image_paths(class_folder)
-    ]
-    return Source("cls", list(map(as_text, classes)), samples, split, root)
 
 
 def read_annotation_file(path: Path) -> Source:
