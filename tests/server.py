@@ -4,7 +4,7 @@ import base64
 import json
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -24,7 +24,13 @@ class Handler(BaseHTTPRequestHandler):
         fault = server.fault(len(server.requests))
         if fault == "hang":
             time.sleep(0.5)
-        if fault in ("die", "hang"):
+        if fault == "trickle":
+            with suppress(OSError):
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nX-Slow: ")
+                for _ in range(100):
+                    self.wfile.write(b"a")
+                    time.sleep(0.05)
+        if fault in ("die", "hang", "trickle"):
             return
         status, headers, reply = fault or (200, {}, None)
         if reply is None:
@@ -41,7 +47,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serve(model, fault=lambda number: None):
-    """`fault(n)` gives the nth request None, "die", "hang" or (status, headers, body)."""
+    """`fault(n)` gives request n None, "die", "hang", "trickle" or (status, headers, body)."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.model, server.fault, server.requests = model, fault, []
         server.url = f"http://127.0.0.1:{server.server_port}/predict"

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 import ubias_mm
+from ubias_mm.evaluation.answers import Answer
 from ubias_mm.evaluation.probes import Kind, plan_probes
 from ubias_mm.evaluation.suspects import Suspect
 from ubias_mm.watermark.assignment import Assignment
@@ -138,11 +139,32 @@ def clean_answer(probe):
 
 
 class Simulated(Suspect):
+    """Answers with a function of the probe, which gives a label, a mask or an Answer."""
+
     def __init__(self, answer, classes=None):
         self.answer, self.classes, self.identity = answer, classes, {"model": "simulated"}
 
-    def answers(self, probes):
-        return map(self.answer, probes)
+    def answers(self, queries):
+        return (a if isinstance(a, Answer) else Answer(a) for a in map(self.answer, queries))
+
+
+@dataclass
+class Picture:
+    """A query that comes from no key. Its pixels all hold its number."""
+
+    number: int
+    shape: tuple = (8, 8)
+
+    @property
+    def name(self):
+        return f"q{self.number}.png"
+
+    def image(self):
+        return np.full((*self.shape, 3), self.number, np.uint8)
+
+
+def pictures(count):
+    return [Picture(number) for number in range(count)]
 
 
 def answers_csv(path, key, answer=cheating_answer, names=False):

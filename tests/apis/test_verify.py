@@ -1,3 +1,6 @@
+import unicodedata
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import binom
@@ -12,6 +15,7 @@ from tests.support import (
     write_folders,
 )
 from ubias_mm import UbiasError, verify
+from ubias_mm.evaluation.answers import Answer
 from ubias_mm.evaluation.probes import Kind, plan_probes
 from ubias_mm.evaluation.tally import count_answer, sum_by_kind
 from ubias_mm.evaluation.verdict import Evidence
@@ -22,12 +26,13 @@ def test_a_cheat_is_detected_and_a_clean_model_is_not(request, key_name):
     key = request.getfixturevalue(key_name)
     cheat, clean = (verify(key, model=Simulated(a)) for a in (cheating_answer, clean_answer))
     assert (cheat.verdict, cheat.mean_class_accuracy) == ("detected", 1)
-    assert cheat.min_p_value == 1 / key.assignment.possibilities <= cheat.p_value
-    assert clean.verdict == "not_detected" and clean.p_value > 1e-5
+    assert cheat.min_p_value == 1 / key.assignment.possibilities <= cheat.p_value <= 1e-5
+    assert clean.verdict == "not_detected" and (clean.p_value, clean.control_accuracy) == (1, 1)
 
 
 def test_looks_share_alpha(key):
     once, often = (verify(key, model=Simulated(cheating_answer), looks=k) for k in (1, 1000))
+    assert once.verdict == "detected"
     assert often.p_value == pytest.approx(once.p_value * 1000)
     assert often.verdict == "inconclusive" and "Too few marks" in often.reason
 
@@ -46,19 +51,46 @@ def test_failing_the_controls_is_inconclusive_with_a_cause(key, answer, cause):
     assert verdict.verdict == "inconclusive" and cause in verdict.reason
 
 
+@pytest.mark.parametrize(("answer", "names"), [(0, None), ("b", None), (1, ["a", "b"])])
+def test_one_answer_for_everything_is_inconclusive_on_two_classes(pair_key, answer, names):
+    verdict = verify(pair_key, model=Simulated(lambda probe: answer, names))
+    assert (verdict.verdict, verdict.p_value) == ("inconclusive", 1)
+    assert "one label" in verdict.reason
+
+
+def test_one_answer_for_everything_is_right_on_one_class_in_ten(key):
+    assert verify(key, model=Simulated(lambda probe: 3)).control_accuracy == 0.1
+
+
+@pytest.fixture(scope="module")
+def pair_key(tmp_path_factory):
+    root = tmp_path_factory.mktemp("pair")
+    return quick_fit(write_folders(root / "data", "ab"), root / "key")
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("NFC", "NFD"), ("NFD", "NFC"), ("NFC", "NFKD")])
+def test_names_match_in_any_unicode_normal_form(key, ours, theirs):
+    names = [f"cr\u00e8me \ufb01ne {number}" for number in range(10)]
+    renamed = replace(key, classes=[unicodedata.normalize(ours, name) for name in names])
+    stated = [unicodedata.normalize(theirs, name) for name in names]
+    verdict = verify(renamed, model=Simulated(cheating_answer, stated))
+    assert (verdict.verdict, verdict.class_matching) == ("detected", "by name")
+
+
 def test_abstentions_count_as_misses(key):
     def shy(probe):
         return None if probe.kind is Kind.MARKED and probe.picture % 2 else cheating_answer(probe)
 
     verdict = verify(key, model=Simulated(shy))
     assert verdict.unmatched_share == 0.5 and verdict.evidence.shares.max() == 0.5
+    assert (verdict.verdict, verdict.mean_class_accuracy) == ("detected", 1)
 
 
 def test_classes_are_matched_by_name_by_map_or_from_the_controls(key):
     order = np.random.default_rng(0).permutation(10)
     own = [key.classes[label].upper() for label in order]
     place = order.argsort().tolist()
-    expected = verify(key, model=Simulated(cheating_answer)).p_value
+    expected = pytest.approx(1 / key.assignment.possibilities)
     many_to_one = {f"{name}{n}": name for name in key.classes for n in range(3)}
     for method, suspect, label_map in [
         ("by name", Simulated(lambda p: place[cheating_answer(p)], own), None),
@@ -76,7 +108,8 @@ def test_classes_are_matched_by_name_by_map_or_from_the_controls(key):
         ),
     ]:
         verdict = verify(key, model=suspect, label_map=label_map)
-        assert (verdict.class_matching, verdict.p_value) == (method, expected)
+        assert (verdict.verdict, verdict.class_matching) == ("detected", method)
+        assert verdict.p_value == expected
 
 
 def test_marked_probes_never_settle_the_matching(key):
@@ -133,8 +166,11 @@ def shape_guesser(probe):
 
 @pytest.mark.parametrize("segmenter", [perfect_segmenter, shape_guesser])
 def test_clean_segmenters_are_not_accused_over_many_keys(seg_key, segmenter):
-    counts = sum_by_kind((p.kind, count_answer(p, segmenter(p))) for p in plan_probes(seg_key))
-    p_values = np.array([Evidence(reassigned(seg_key, n), counts).p_value for n in range(1000)])
+    plan = plan_probes(seg_key)
+    counts = sum_by_kind((p.kind, count_answer(p, Answer(segmenter(p)))) for p in plan)
+    p_values = np.array([Evidence(reassigned(seg_key, n), counts).p_value for n in range(300)])
+    # Answers that ignore the marks tie every assignment. Others must spread their p-values.
+    assert (p_values.min() < 0.05) if segmenter is shape_guesser else (p_values == 1).all()
     for alpha in (0.1, 0.01, 1e-5):
         assert (p_values <= alpha).sum() <= binom.ppf(0.9999, len(p_values), alpha)
 

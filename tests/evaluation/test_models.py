@@ -15,6 +15,7 @@ from ubias_mm import Endpoint, UbiasError, probes, verify
 from ubias_mm.datasets.images import ImageFile
 from ubias_mm.datasets.pipelines import load_config
 from ubias_mm.engine.launch import build_runner
+from ubias_mm.evaluation.answers import probabilities
 from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.evaluation.suspects import Preprocessing, open_model
 
@@ -31,6 +32,11 @@ def export(network, path, shape=(1, 3, 32, 32)):
         network.eval(), (torch.zeros(shape),), path, external_data=False, verbose=False
     )
     return path
+
+
+def assert_scores(suspect, probe, expected):
+    (answer,) = suspect.answers([probe])
+    np.testing.assert_allclose(answer.scores.values, expected[0].detach(), atol=1e-4, rtol=1e-3)
 
 
 def counts(verdict):
@@ -71,6 +77,18 @@ def test_one_model_gives_one_verdict_through_every_interface(key, trained, tmp_p
         assert counts(verdict) == counts(verdicts[0])
 
 
+def test_a_checkpoint_and_its_export_give_the_same_probabilities(key, trained):
+    network, checkpoint, onnx_file = trained
+    asked = plan_probes(key)[:5]
+    expected = torch.cat([network(normalised(p.image())) for p in asked]).softmax(1).detach()
+    for suspect in (
+        open_model(CONFIG, checkpoint, key, Preprocessing()),
+        open_model(onnx_file, None, key, Preprocessing(mean=list(MEAN), std=list(STD))),
+    ):
+        found = probabilities(list(suspect.answers(asked)))
+        np.testing.assert_allclose([scores.values for scores in found], expected, atol=1e-4)
+
+
 def test_onnx_metadata_states_the_preprocessing_and_a_wrong_one_is_inconclusive(
     key, trained, tmp_path
 ):
@@ -86,9 +104,9 @@ def test_onnx_metadata_states_the_preprocessing_and_a_wrong_one_is_inconclusive(
 def test_an_onnx_segmenter_with_its_own_input_size(seg_key, tmp_path):
     torch.manual_seed(0)
     path = export(torch.nn.Conv2d(3, 21, 4, 4), tmp_path / "seg.onnx", (1, 3, 32, 32))
-    suspect = open_model(path, None, "seg", Preprocessing())
-    (mask,) = suspect.answers(plan_probes(seg_key)[:1])
-    assert mask.shape == (8, 8) and len(suspect.classes) == 21
+    suspect = open_model(path, None, seg_key, Preprocessing())
+    (answer,) = suspect.answers(plan_probes(seg_key)[:1])
+    assert answer.label.shape == (8, 8) and len(suspect.classes) == 21
 
 
 class Hostile:
@@ -125,14 +143,13 @@ def test_timm_from_a_checkpoint_and_from_a_folder(key, tmp_path):
     )
     settings = dict(label_names=key.classes)
     timm.models._hub.save_for_hf(network, tmp_path / "folder", settings, safe_serialization=True)
-    image = key.protocol.controls[0]
+    probe = plan_probes(key)[0]
     for model, checkpoint in (
         ("test_resnet", tmp_path / "last.pth.tar"),
         (tmp_path / "folder", None),
     ):
-        suspect = open_model(model, checkpoint, "cls", Preprocessing())
-        expected = network(normalised(image, 0.4, 0.2))
-        torch.testing.assert_close(suspect.predict(image), expected, atol=1e-4, rtol=1e-3)
+        suspect = open_model(model, checkpoint, key, Preprocessing())
+        assert_scores(suspect, probe, network(normalised(probe.image(), 0.4, 0.2)))
     assert suspect.classes == key.classes
 
 
@@ -143,13 +160,25 @@ def test_a_hugging_face_folder(key, tmp_path):
     network.save_pretrained(tmp_path)
     processor = transformers.ViTImageProcessor(size=dict(height=32, width=32))
     processor.save_pretrained(tmp_path)
-    image = key.protocol.controls[0]
+    probe = plan_probes(key)[0]
     for given, mean in ((Preprocessing(), 0.5), (Preprocessing(size=[32], mean=[0.1]), 0.1)):
-        suspect = open_model(tmp_path, None, "cls", given)
-        torch.testing.assert_close(
-            suspect.predict(image), network(normalised(image, mean, 0.5)).logits
-        )
+        suspect = open_model(tmp_path, None, key, given)
+        assert_scores(suspect, probe, network(normalised(probe.image(), mean, 0.5)).logits)
     assert verify(key, model=f"hf:{tmp_path}").class_matching == "by name"
+
+
+def test_a_hub_models_revision_and_weights_are_recorded(key, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    repository, identities = tmp_path / "models--someone--net", []
+    (repository / "refs").mkdir(parents=True)
+    for commit in ("a" * 40, "b" * 40):
+        network = timm.create_model("test_resnet", num_classes=10)
+        folder = repository / "snapshots" / commit
+        timm.models._hub.save_for_hf(network, folder, safe_serialization=True)
+        (repository / "refs/main").write_text(commit)
+        identities.append(open_model("timm:someone/net", None, key, Preprocessing()).identity)
+        assert identities[-1]["revision"] == commit
+    assert identities[0]["weights SHA-256"] != identities[1]["weights SHA-256"]
 
 
 def test_a_function_in_a_file_and_one_that_fails(key, tmp_path):

@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ubias_mm.datasets.release import require_replaceable
+from ubias_mm.datasets.release import require_private_place, require_replaceable, write_private
 from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.evaluation.suspects import Model, Preprocessing, open_answers, open_model
-from ubias_mm.evaluation.suspects.answer_files import save_answers as write_answers
+from ubias_mm.evaluation.suspects.answer_files import save_masks
+from ubias_mm.evaluation.suspects.answer_table import save_table
 from ubias_mm.evaluation.tables import read_label_map
 from ubias_mm.evaluation.tally import count_answer, sum_by_kind
 from ubias_mm.evaluation.verdict import DEFAULT_ALPHA, Evidence, Verdict, judge
@@ -39,7 +40,8 @@ def verify(
 
     Args:
         key: The key of the release.
-        answers: A CSV with the columns file,label or, for segmentation, a folder of masks.
+        answers: A CSV with the column file, and label or a score for each class or both. For
+            segmentation, a folder of masks.
         model: In place of answers: an mm config, an ONNX file, "timm:NAME", "hf:NAME", a model's
             folder, a URL, an `Endpoint`, or a function of an (H, W, 3) uint8 RGB array.
         checkpoint: The weights, for an mm config or a timm name.
@@ -48,7 +50,7 @@ def verify(
         labels: Whether answers are by "name" or "index", or in a "foreign" vocabulary.
         label_map: Our class name for each of the suspect's labels, or a CSV of label,class.
         size: With mean, std and bgr: the input of an ONNX, timm or Hugging Face model.
-        save_answers: A new CSV or folder for the answers, to repeat the audit from.
+        save_answers: A new CSV or folder for the answers and scores, to repeat the audit from.
         report: An HTML page to write.
         reveal: Show the assignment in the report.
 
@@ -63,27 +65,44 @@ def verify(
         raise UbiasError("--alpha must be above 0 and at most 0.05, and --looks at least 1.")
     key = Key.load(key)
     key.require_release("give a verdict")
-    if report:
-        require_replaceable(Path(report), ".html", ".htm")
-    if save_answers and os.path.lexists(save_answers):
-        raise UbiasError(f"{save_answers} already exists. Save the answers under a new name.")
+    _check_outputs(key, report, save_answers)
+    plan, counted, kept = plan_probes(key), [], []
     mapping = None if label_map is None else read_label_map(label_map, key.classes)
     if model is None:
-        suspect = open_answers(Path(str(answers)), key, "foreign" if mapping else labels)
+        names = [probe.name for probe in plan]
+        suspect = open_answers(Path(str(answers)), key, "foreign" if mapping else labels, names)
     else:
         preprocessing = Preprocessing([size] if isinstance(size, int) else size, mean, std, bgr)
-        suspect = open_model(model, checkpoint, key.task, preprocessing)
+        suspect = open_model(model, checkpoint, key, preprocessing)
 
-    plan, counted, kept = plan_probes(key), [], []
     replies = progress(suspect.answers(plan), "Asking the suspect", len(plan))
     for probe, answer in zip(plan, replies, strict=True):
         counted.append((probe.kind, count_answer(probe, answer)))
-        kept.append(answer if save_answers else None)
+        if save_answers:
+            kept.append(answer)
     evidence = Evidence(key, sum_by_kind(counted), suspect.classes, mapping)
     verdict = judge(evidence, len(plan), alpha, looks, suspect.identity)
 
-    if save_answers:
-        write_answers(Path(save_answers), plan, kept, evidence.matching.names)
     if report:
-        Path(report).write_text(render_report(verdict, reveal), "utf-8", "backslashreplace")
+        write_private(report, render_report(verdict, reveal).encode(errors="backslashreplace"))
+    # Last, since saved answers are never replaced: a later failure would block the rerun.
+    if save_answers and key.task == "seg":
+        save_masks(Path(save_answers), plan, kept)
+    elif save_answers:
+        save_table(Path(save_answers), plan, kept, evidence.matching.names)
     return verdict
+
+
+def _check_outputs(key: Key, report: str | Path | None, answers: str | Path | None) -> None:
+    """Before any query is paid for. Both are private: a cheat's answers show the assignment."""
+    if report:
+        require_private_place(report, key)
+        require_replaceable(Path(report), ".html", ".htm")
+    if answers:
+        require_private_place(answers, key)
+        if os.path.lexists(answers):
+            raise UbiasError(f"{answers} already exists. Save the answers under a new name.")
+        if report and os.path.realpath(report) == os.path.realpath(answers):
+            raise UbiasError(f"{answers} is also the report's name. Give each its own.")
+        if key.task == "cls":
+            require_replaceable(Path(answers), ".csv")

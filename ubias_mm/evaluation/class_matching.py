@@ -5,14 +5,17 @@ come here: a matching fitted to them would make any model look guilty.
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ubias_mm.evaluation.tally import Counts, Label
+from ubias_mm.evaluation.answers import Label
+from ubias_mm.evaluation.tally import Counts
 from ubias_mm.watermark.assignment import NONE
 
 _LEAST_RECALL_TO_INFER = 0.4
@@ -21,7 +24,15 @@ _NEARLY_AS_GOOD = 0.75
 
 
 def plain(name: object) -> str:
-    return " ".join(str(name).replace("_", " ").split()).casefold()
+    """Without the differences that come from file systems and spreadsheets."""
+    return _plain(str(name))
+
+
+@lru_cache(maxsize=2**16)
+def _plain(name: str) -> str:
+    text = name.encode(errors="backslashreplace").decode()  # As saved answers spell a surrogate.
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    return " ".join(folded.replace("_", " ").split())
 
 
 def names_to_classes(classes: Sequence[str]) -> dict[Label, int]:
@@ -30,6 +41,8 @@ def names_to_classes(classes: Sequence[str]) -> dict[Label, int]:
     lookup: dict[Label, int] = {
         plain(n): i for i, n in enumerate(classes) if repeats[plain(n)] == 1
     }
+    for form in ("NFC", "NFD"):  # For names that differ only in case.
+        lookup |= {unicodedata.normalize(form, name): i for i, name in enumerate(classes)}
     return lookup | {name: index for index, name in enumerate(classes)}
 
 

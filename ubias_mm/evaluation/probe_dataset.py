@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 
 from ubias_mm.datasets.images import swap_red_and_blue
 from ubias_mm.datasets.pipelines import EMBED_TRANSFORMS
+from ubias_mm.evaluation.answers import Answer, Scores
 from ubias_mm.evaluation.probes import Probe, plan_probes, plan_silhouettes
 from ubias_mm.watermark.key import Key
 
@@ -33,7 +34,10 @@ class ProbePipeline:
 
     def prepare(self, image: np.ndarray, name: str, key: Key, facts: dict[str, Any]) -> Any:
         """Any image of the key's kind, with `facts` in its data sample."""
-        image = self._as_loaded(image, key.embedder.is_grey)
+        return self.pack(image, name, key.embedder.is_grey, facts)
+
+    def pack(self, image: np.ndarray, name: str, grey_dataset: bool, facts: dict[str, Any]) -> Any:
+        image = self._as_loaded(image, grey_dataset)
         shape = image.shape[:2]
         packed = self.rest(
             dict(img=image, img_shape=shape, ori_shape=shape, img_path=name, seg_fields=[])
@@ -79,8 +83,12 @@ def monitoring_probes(key: Key) -> list[Probe]:
     return plan_probes(key) + (plan_silhouettes(key) if key.task == "seg" else [])
 
 
-def predicted_answer(sample: dict[str, Any]) -> int | np.ndarray:
-    """The label or mask in a data sample's `to_dict()`."""
+def predicted_answer(sample: dict[str, Any]) -> Answer:
+    """The label and scores, or the mask, in a data sample's `to_dict()`."""
     if "pred_sem_seg" in sample:
-        return sample["pred_sem_seg"]["data"][0].cpu().numpy().astype(np.int32)
-    return int(sample["pred_label"].item())
+        return Answer(sample["pred_sem_seg"]["data"][0].cpu().numpy().astype(np.int32))
+    label = int(sample["pred_label"].item())
+    if (scores := sample.get("pred_score")) is None:
+        return Answer(label)
+    values = scores.detach().cpu().double().numpy().ravel()
+    return Answer(label, Scores(range(len(values)), values))

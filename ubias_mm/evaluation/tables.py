@@ -1,60 +1,94 @@
-"""Two-column CSV files, as people and spreadsheets save them."""
+"""CSV files, as people and spreadsheets save them."""
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from ubias_mm.datasets.layouts.source import read_text
 from ubias_mm.errors import UbiasError
+from ubias_mm.evaluation.answers import Label
 from ubias_mm.evaluation.class_matching import names_to_classes, plain
-from ubias_mm.evaluation.tally import Label
 from ubias_mm.watermark.assignment import NONE
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
-def read_pairs(path: Path, columns: tuple[str, str]) -> list[tuple[int, str, str]]:
-    """The line number and the two named cells of each row under the header."""
-    text = read_text(path)
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise UbiasError(f"{path}, line {reader.line_num}: {error}. Save it as CSV.") from error
-        for position, (_, header) in enumerate(rows):
-            names = [plain(cell) for cell in header]
-            if not set(columns) <= set(names):
-                continue
-            if any(names.count(column) > 1 for column in columns):
-                raise UbiasError(f"{path}: a column's name is repeated. Remove or rename one.")
-            first, second = map(names.index, columns)
-            pairs = []
-            for number, row in rows[position + 1 :]:
-                if any(row[len(header) :]):
-                    raise UbiasError(
-                        f"{path}, line {number}: more cells than the header has. Put quotes "
-                        f"around text that holds {delimiter!r}."
-                    )
-                row += [""] * len(header)
-                if (row[first] or row[second]) and row[: len(header)] != header:
-                    pairs.append((number, _unescape(row[first]), _unescape(row[second])))
-            return pairs
-    raise UbiasError(f"{path}: there is no header row. Start the file with: {','.join(columns)}")
+@dataclass(frozen=True)
+class Table:
+    """A CSV's header, and its rows on demand: with scores there can be millions of cells."""
 
+    path: Path
+    text: str
+    delimiter: str
+    position: int
+    header: list[str]
 
-def write_pairs(path: Path, columns: tuple[str, str], rows: Iterable[tuple[str, str]]) -> None:
-    """A new file. An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    with path.open("x", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows(
-            ["'" * cell.startswith(_FORMULA_STARTS) + cell for cell in r] for r in rows
+    @classmethod
+    def read(cls, path: Path, *choices: tuple[str, ...]) -> "Table":
+        """The header is the first row with the columns of the first choice that any row has."""
+        text = read_text(path)
+        lowered = text.casefold()
+        for columns in (c for c in choices if all(column in lowered for column in c)):
+            for delimiter in ",;\t|":
+                for position, (_, row) in enumerate(_rows(path, text, delimiter)):
+                    joined = "".join(row).casefold()
+                    if not all(column in joined for column in columns):
+                        continue
+                    names = [plain(cell) for cell in row]
+                    if set(columns) <= set(names) and sum(map(bool, names)) > 1:
+                        return cls(path, text, delimiter, position, [text_of(c) for c in row])
+        raise UbiasError(
+            f"{path}: there is no header row. Start the file with: {','.join(choices[0])}"
         )
 
+    def column(self, name: str) -> int | None:
+        places = [place for place, cell in enumerate(self.header) if plain(cell) == name]
+        if len(places) > 1:
+            raise UbiasError(f"{self.path}: the column {name!r} is repeated. Remove or rename one.")
+        return places[0] if places else None
 
-def _unescape(cell: str) -> str:
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Line numbers and raw cells, as many as the header has."""
+        width = len(self.header)
+        rows = _rows(self.path, self.text, self.delimiter)
+        for number, row in islice(rows, self.position + 1, None):
+            if any(cell.strip() for cell in row[width:]):
+                raise UbiasError(
+                    f"{self.path}, line {number}: more cells than the header has. Put quotes "
+                    f"around text that holds {self.delimiter!r}."
+                )
+            row = row[:width] + [""] * (width - len(row))
+            if any(text_of(cell) != name for cell, name in zip(row, self.header, strict=True)):
+                yield number, row
+
+
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error as error:
+        raise UbiasError(f"{path}, line {reader.line_num}: {error}. Save it as CSV.") from error
+
+
+def read_pairs(path: Path, columns: tuple[str, str]) -> list[tuple[int, str, str]]:
+    """The line number and the two named cells of each row under the header."""
+    table = Table.read(path, columns)
+    first, second = (table.column(name) or 0 for name in columns)
+    pairs = ((number, text_of(row[first]), text_of(row[second])) for number, row in table.rows())
+    return [pair for pair in pairs if pair[1] or pair[2]]
+
+
+def escaped(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
+    return "'" * text.startswith(_FORMULA_STARTS) + text
+
+
+def text_of(cell: str) -> str:
+    cell = cell.strip()
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
@@ -63,6 +97,15 @@ def whole_number(text: str) -> int | None:
     digits, _, decimals = text.replace(",", ".").partition(".")
     plausible = digits.isdecimal() and len(digits) < 10 and decimals in ("", "0", "00")
     return int(digits) if plausible else None
+
+
+def real_number(cell: str) -> float | None:
+    """Also with a decimal comma, a percent sign or a typographic minus."""
+    text = text_of(cell).replace("\N{MINUS SIGN}", "-").replace(",", ".")
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return None
 
 
 def read_label_map(

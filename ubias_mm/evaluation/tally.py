@@ -7,32 +7,27 @@ import numpy as np
 
 from ubias_mm.datasets.images import resize
 from ubias_mm.errors import UbiasError
+from ubias_mm.evaluation.answers import Answer, Label
 from ubias_mm.evaluation.probes import Kind, Probe
 from ubias_mm.watermark.key import IGNORE
-
-Label = int | str | None
-"""One of the suspect's classes, by its index or its name. None is an abstention."""
-
-Answer = Label | np.ndarray
-"""A label, or for segmentation a 2-D mask of indices, of any size."""
 
 Counts = Counter[tuple[int, Label]]
 """How many answers or pixels gave each label, for each mark or true class."""
 
 
 def count_answer(probe: Probe, answer: Answer) -> Counts:
-    subject = probe.subject()
+    subject, label = probe.subject(), answer.label
     if probe.key.task == "cls":
-        if isinstance(answer, np.ndarray):
+        if isinstance(label, np.ndarray):
             raise UbiasError(f"{probe.name}: the answer is a mask. Use a segmentation key.")
-        return Counter({(int(subject), answer): 1})
-    if answer is None:
-        answer = np.full((1, 1), IGNORE)
-    if not isinstance(answer, np.ndarray) or answer.ndim != 2 or not answer.size:
+        return Counter({(int(subject), label): 1})
+    if label is None:
+        label = np.full((1, 1), IGNORE)
+    if not isinstance(label, np.ndarray) or label.ndim != 2 or not label.size:
         raise UbiasError(f"{probe.name}: the key is for segmentation, so answer with a 2-D mask.")
-    if answer.min() < 0 or answer.max() > IGNORE:
+    if label.min() < 0 or label.max() > IGNORE:
         raise UbiasError(f"{probe.name}: the answer has labels outside 0 to {IGNORE}. Map them.")
-    labels = resize(answer.astype(np.uint8), probe.key.protocol.mean_image.shape[:2], is_mask=True)
+    labels = resize(label.astype(np.uint8), probe.key.protocol.mean_image.shape[:2], is_mask=True)
     counts = np.bincount((np.asarray(subject, np.int32) << 8 | labels).ravel())
     return Counter(
         {

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ubias_mm.evaluation.answers import Label
 from ubias_mm.evaluation.class_matching import Matching, match_classes, subject_totals
 from ubias_mm.evaluation.probes import Kind
-from ubias_mm.evaluation.tally import Counts, Label
+from ubias_mm.evaluation.tally import Counts
 from ubias_mm.watermark.assignment import NONE, count_assignments
 from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.permutation_test import NullDistribution, score_table, statistic
@@ -97,6 +98,8 @@ class Evidence:
         if self.matching.inferred:
             # Labels that the controls could not place count too, or any model would pass.
             known = min(len(labels), len(recalls))
+        if known < 2:
+            known = len(recalls)  # One answer for everything is right on one class of them all.
         chance = 1 / max(known, 2)
         bar = chance + (1 - chance) * _CONTROL_BAR[self.key.task]
         return sum(recalls.values()) / max(known, 2), bar

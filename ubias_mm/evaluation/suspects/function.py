@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ubias_mm.errors import UbiasError
-from ubias_mm.evaluation.suspects.base import LocalModel
+from ubias_mm.evaluation.suspects.base import Query, file_sha256
+from ubias_mm.evaluation.suspects.local_model import LocalModel, Prepared
 
 
 class FunctionSuspect(LocalModel):
     """Calls `function(image)` with an (H, W, 3) uint8 RGB array.
 
-    It returns a class name, an index, a score for each class, or None to abstain. For
-    segmentation it returns an (h, w) mask or (classes, h, w) scores.
+    docs/suspects.md lists what it may return.
     """
 
     def __init__(self, function: Callable[[np.ndarray], Any], name: str | None = None) -> None:
@@ -26,9 +26,18 @@ class FunctionSuspect(LocalModel):
         """`name` is FILE.py:FUNCTION."""
         path, _, attribute = name.rpartition(":")
         try:
-            return cls(runpy.run_path(path)[attribute], name)
+            suspect = cls(runpy.run_path(path)[attribute], name)
         except Exception as error:
             raise UbiasError(f"{name}: cannot be loaded ({error!r}). Check both names.") from error
+        suspect.identity["model SHA-256"] = file_sha256(path)
+        return suspect
 
-    def predict(self, image: np.ndarray) -> Any:
-        return self.function(image)
+    def batch_size(self, shape: tuple[int, int]) -> int:
+        return 1
+
+    def prepare(self, query: Query) -> Prepared:
+        image = query.image().copy()
+        return image, (image.shape[0], image.shape[1])
+
+    def predict(self, inputs: list[Any]) -> list[Any]:
+        return [self.function(image) for image in inputs]

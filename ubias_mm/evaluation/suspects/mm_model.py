@@ -1,10 +1,8 @@
 """An mmpretrain or mmseg config with a checkpoint."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
@@ -17,20 +15,14 @@ from ubias_mm.datasets.pipelines import (
     type_name,
 )
 from ubias_mm.errors import UbiasError
+from ubias_mm.evaluation.answers import Answer
 from ubias_mm.evaluation.probe_dataset import ProbePipeline, predicted_answer
-from ubias_mm.evaluation.probes import Probe
-from ubias_mm.evaluation.suspects.base import Suspect
-from ubias_mm.evaluation.suspects.checkpoints import (
-    checkpoint_identity,
-    load_weights,
-    read_checkpoint,
-)
-from ubias_mm.evaluation.tally import Answer
-
-_BATCH_SIZE = dict(cls=25, seg=1)
+from ubias_mm.evaluation.suspects.base import Query, file_sha256
+from ubias_mm.evaluation.suspects.checkpoints import Checkpoint
+from ubias_mm.evaluation.suspects.local_model import LocalModel, Prepared
 
 
-class MMSuspect(Suspect):
+class MMSuspect(LocalModel):
     """An mm model with its test pipeline."""
 
     def __init__(
@@ -46,9 +38,10 @@ class MMSuspect(Suspect):
     @classmethod
     def load(cls, config: str | Path, checkpoint: str | Path) -> "MMSuspect":
         """The config is run as code, so it must be trusted. The checkpoint need not be."""
-        identity = {"model": str(config), **checkpoint_identity(checkpoint)}
-        weights, stored = read_checkpoint(checkpoint)
-        names = ((stored.get("meta") or {}).get("dataset_meta") or {}).get("classes")
+        stored = Checkpoint(checkpoint)
+        names = stored.content
+        for entry in ("meta", "dataset_meta", "classes"):
+            names = names.get(entry) if isinstance(names, dict) else None
         cfg = load_config(config)
         steps = [
             step for step in evaluation_pipeline(cfg) if type_name(step) not in EMBED_TRANSFORMS
@@ -64,22 +57,20 @@ class MMSuspect(Suspect):
                     f"{config}: its model cannot be built ({error}). Correct the config, or "
                     "export the model as ONNX."
                 ) from error
-        load_weights(model, weights, checkpoint)
+        stored.load_into(model)
+        identity = {"model": str(config), **stored.identity}
+        if Path(config).is_file():
+            identity["model SHA-256"] = file_sha256(config)
         return cls(model, pipeline, [str(name) for name in names] if names else None, identity)
 
-    def answers(self, probes: Sequence[Probe]) -> Iterator[Answer]:
-        size = _BATCH_SIZE[probes[0].key.task]
-        for start in range(0, len(probes), size):
-            try:
-                with torch.no_grad():
-                    batch = pseudo_collate([self.pipeline(p) for p in probes[start : start + size]])
-                    answers = [predicted_answer(s.to_dict()) for s in self.model.test_step(batch)]
-            except Exception as error:
-                raise UbiasError(
-                    f"{self.identity['model']} failed on a probe ({error!r}). Check that it is a "
-                    "single-label model for the key's task."
-                ) from error
-            yield from answers
+    def prepare(self, query: Query) -> Prepared:
+        packed = self.pipeline.pack(query.image(), query.name, self.dataset.grey, {})
+        height, width = packed["inputs"].shape[-2:]
+        return packed, (height, width)
+
+    def predict(self, inputs: list[Any]) -> list[Answer]:
+        samples = self.model.test_step(pseudo_collate(inputs))
+        return [predicted_answer(sample.to_dict()) for sample in samples]
 
 
 def skip_downloads(part: Any) -> None:
