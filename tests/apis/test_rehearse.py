@@ -7,9 +7,17 @@ import torch
 from PIL import Image
 
 import ubias_cli
-from tests.support import quick_fit, snapshot, write_folders
+from tests.support import (
+    Simulated,
+    cheating_answer,
+    clean_answer,
+    quick_fit,
+    snapshot,
+    write_folders,
+)
 from ubias_mm import UbiasError, rehearse
 from ubias_mm.engine.rehearsal_data import RehearsalData
+from ubias_mm.engine.stand_in import StandIn, Trained
 
 
 @pytest.fixture(autouse=True)
@@ -18,15 +26,39 @@ def few_steps(monkeypatch):
     monkeypatch.setattr(sys.modules[rehearse.__module__], "LEAST_STEPS", 3)
 
 
-def test_a_mark_too_weak_to_learn_fails_with_advice(shapes, tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("answer", "verdict", "advice"),
+    [
+        (cheating_answer, "detected", "Every stand-in was caught"),
+        (clean_answer, "not_detected", "more marked images (--rate 0.5"),
+    ],
+)
+def test_the_result_follows_the_verdict_on_the_marked_data(
+    shapes, key, monkeypatch, answer, verdict, advice
+):
+    trained = iter([Trained(Simulated(answer), 80), Trained(Simulated(clean_answer), 90)])
+    sets = []
+    monkeypatch.setattr(StandIn, "seconds_a_step", lambda *_: 1)
+    monkeypatch.setattr(StandIn, "train", lambda _, s, *a, **k: sets.append(s) or next(trained))
+    result = rehearse(shapes, key)
+    (run,) = result.stand_ins
+    assert (run.verdict, run.clean_verdict, run.clean_p_value) == (verdict, "not_detected", 1)
+    assert result.passed == (run.p_value <= 1e-5) == (verdict == "detected")
+    assert (run.score, run.clean_score) == (80, 90) and advice in result.advice
+    assert 0 < sum(marked is not clean for marked, clean in zip(*sets, strict=True)) <= 30
+
+
+def test_a_stand_in_that_learns_nothing_fails_with_advice(shapes, tmp_path, capsys):
     key = quick_fit(shapes, tmp_path / "weak.key", psnr=52)
     before = snapshot(shapes), key.path.read_bytes()
-    arguments = ["rehearse", shapes, "--key", key.path, "--minutes", 0.2]
+    arguments = ["rehearse", shapes, "--key", key.path, "--minutes", 0.01]
     arguments += ["--sheet", tmp_path / "sheet.png", "--json", tmp_path / "result.json"]
     assert ubias_cli.main(list(map(str, arguments))) == 0
     result = json.loads((tmp_path / "result.json").read_text())
     assert not result["passed"] and result["min_psnr"] >= 52
-    assert "--psnr" in result["advice"] or "--minutes" in result["advice"]
+    (stand_in,) = result["stand_ins"]
+    assert (stand_in["verdict"], stand_in["clean_verdict"]) == ("inconclusive", "inconclusive")
+    assert "did not learn the task" in result["advice"] and "--minutes 0.03" in result["advice"]
     assert "Rehearsal failed" in capsys.readouterr().out
     assert Image.open(tmp_path / "sheet.png").width > 1000
     assert (snapshot(shapes), key.path.read_bytes()) == before

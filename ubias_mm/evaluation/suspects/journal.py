@@ -52,6 +52,9 @@ class Journal:
         is_bound: False for the first format, until `bind` ties it to these requests.
     """
 
+    started: str
+    is_bound: bool
+
     def __init__(self, identity: JournalIdentity) -> None:
         self.identity, self.path = identity, identity.path
         self.answers: dict[str, Answer] = {}
