@@ -128,7 +128,9 @@ def _add_verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--key", required=True)
     suspect = parser.add_mutually_exclusive_group(required=True)
     suspect.add_argument(
-        "--answers", metavar="PATH", help="a CSV of file,label or a folder of masks"
+        "--answers",
+        metavar="PATH",
+        help="a CSV of file,label or with a score for each class, or a folder of masks",
     )
     suspect.add_argument(
         "--model",
@@ -162,6 +164,7 @@ def _add_verify(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("an HTTP endpoint").add_argument
     add("--label-path", metavar="PATH", help="as in predictions.0.label (default: label)")
+    add("--scores-path", metavar="PATH", help="the scores, if they are not beside the label")
     add(
         "--send", choices=["multipart", "raw", "json"], help="how the PNG goes (default: multipart)"
     )

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from mmengine.dist import all_gather_object, get_dist_info
 
 from ubias_mm.compat import process_group
-from ubias_mm.errors import MOST_LISTED, UbiasError, listing
+from ubias_mm.errors import UbiasError, listing
 from ubias_mm.parallel import parallel_map
 
 Item = TypeVar("Item")
@@ -57,11 +57,7 @@ def shared_map(
 
 
 def check_all(
-    function: Callable[[Item], Result],
-    items: Sequence[Item],
-    description: str,
-    remedy: str,
-    most_listed: int = MOST_LISTED,
+    function: Callable[[Item], Result], items: Sequence[Item], description: str, remedy: str
 ) -> list[Result]:
     """Like `shared_map`, but raises one error that lists the bad items."""
 
@@ -74,8 +70,7 @@ def check_all(
     outcomes = shared_map(attempt, items, description)
     if bad := [outcome for outcome in outcomes if isinstance(outcome, UbiasError)]:
         raise UbiasError(
-            f"{len(bad):,} of {len(items):,} files cannot be used:"
-            f"{listing(bad, min(most_listed, MOST_LISTED))}{remedy}"
+            f"{len(bad):,} of {len(items):,} files cannot be used:{listing(bad)}{remedy}"
         )
     return [outcome for outcome in outcomes if not isinstance(outcome, UbiasError)]
 

@@ -1,7 +1,9 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import (
     QUICK,
@@ -89,3 +91,26 @@ def test_what_would_break_the_first_release_is_refused(shapes, key, marked_shape
         with pytest.raises(UbiasError, match=cause):
             extend(data, tmp_path / "new.key", key)
     assert not (tmp_path / "new.key").exists()
+
+
+@pytest.mark.parametrize(
+    ("has_sketches", "replaced", "cause"),
+    [
+        (True, True, "re-saved copies"),
+        (False, False, "re-saved copies"),
+        (False, True, "cannot tell"),
+    ],
+)
+def test_a_resized_original_does_not_pass_as_new(
+    shapes, key, tmp_path, has_sketches, replaced, cause
+):
+    if not has_sketches:
+        key = replace(key, index=replace(key.index, sketches=None, cleared_digests=None))
+        key.save(tmp_path / "old.key")
+    data = shutil.copytree(shapes, tmp_path / "data")
+    original = sorted(data.glob("train/*/*"))[np.flatnonzero(key.index.strengths)[0]]
+    Image.open(original).resize((40, 40)).save(original.with_name("new.jpg"), quality=85)
+    if replaced:
+        original.unlink()
+    with pytest.raises(UbiasError, match=cause):
+        extend(data, tmp_path / "new.key", key)

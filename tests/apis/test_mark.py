@@ -34,8 +34,9 @@ def test_the_copy_differs_only_in_marked_images_as_reported(request, tmp_path, d
     assert (result.ssim, result.psnr) == pytest.approx((np.mean(ssims), np.mean(psnrs)), abs=1e-5)
     assert min(ssims) >= key.budget.ssim - 1e-5 and min(psnrs) >= key.budget.psnr
     for name in before:
-        original, copy = (data / name).stat(), (out / name).stat()
-        assert (original.st_mtime_ns, original.st_mode) == (copy.st_mtime_ns, copy.st_mode)
+        assert (data / name).stat().st_mode == (out / name).stat().st_mode
+    (released,) = {(out / name).stat().st_mtime for name in before}
+    assert all(abs(released - (data / name).stat().st_mtime) > 2 for name in changed)
 
 
 def test_an_empty_out_is_used_and_the_bytes_repeat(shapes, key, marked_shapes, tmp_path):
@@ -118,6 +119,14 @@ def test_two_runs_cannot_write_one_copy(shapes, key, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "copyfile", start_another)
     with pytest.raises(UbiasError, match="another process"):
         mark(shapes, tmp_path / "out", key)
+
+
+def test_a_run_that_finishes_second_says_so_and_leaves_nothing(shapes, key, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "chmod", lambda *_: save(tmp_path / "out/theirs.png", picture(0)))
+    monkeypatch.setattr(shutil, "copymode", lambda *_: None)
+    with pytest.raises(UbiasError, match="another process wrote to it"):
+        mark(shapes, tmp_path / "out", key)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["out", "theirs.png"]
 
 
 def test_quality_is_measured_on_as_many_files_as_asked(shapes, key, tmp_path):

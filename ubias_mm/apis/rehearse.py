@@ -1,14 +1,24 @@
 """`rehearse`: will a model that trains on the release be caught, and at what cost?"""
 
+import io
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from PIL import Image, PngImagePlugin
+
 from ubias_mm.apis.verify import verify
 from ubias_mm.datasets.coverage import locate_in_key, read_covered_split
-from ubias_mm.datasets.release import require_outside, require_replaceable
+from ubias_mm.datasets.release import (
+    PRIVATE_MARKER,
+    require_outside,
+    require_private_place,
+    require_replaceable,
+    write_private,
+)
 from ubias_mm.datasets.survey import PHOTO_SIDE
+from ubias_mm.datasets.uncovered import covered_part
 from ubias_mm.engine.rehearsal_data import RehearsalData
 from ubias_mm.engine.stand_in import METRIC_NAMES, StandIn
 from ubias_mm.errors import UbiasError
@@ -74,15 +84,16 @@ def rehearse(
     deadline = time.monotonic() + 60 * minutes
     key = Key.load(key)
     key.require_release("be rehearsed")
-    source = read_covered_split(key, data)
+    source, _ = covered_part(key, read_covered_split(key, data))
     if sheet:
         require_outside(sheet, source.root, "it would be published with the dataset")
+        require_private_place(sheet, key)
         require_replaceable(Path(sheet), ".png")
     rows = locate_in_key(key, source, data)
     throwaway, stand_ins = key.with_throwaway_assignment(), _stand_ins(key, pretrained)
     sets = RehearsalData(throwaway, source, rows, stand_ins[0])
     if sheet:
-        save_sheet(Path(sheet), sets.worst_pairs(8))
+        write_private(sheet, _sheet(sets))
 
     step_times = [stand_in.seconds_a_step(sets.clean) for stand_in in stand_ins]
     results = []
@@ -97,6 +108,15 @@ def rehearse(
         sheet=str(sheet) if sheet else None,
         **summarise(list(sets.qualities.values())),
     )
+
+
+def _sheet(sets: RehearsalData) -> bytes:
+    """A PNG with a note by which `mark` knows it under any name, since it shows originals."""
+    drawn: Any = io.BytesIO()
+    save_sheet(drawn, sets.worst_pairs(8))
+    (note := PngImagePlugin.PngInfo()).add_text(PRIVATE_MARKER, "")
+    Image.open(drawn, formats=["PNG"]).save(noted := io.BytesIO(), "PNG", pnginfo=note)
+    return noted.getvalue()
 
 
 def _stand_ins(key: Key, pretrained: str | Path | None) -> list[StandIn]:

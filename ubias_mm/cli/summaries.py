@@ -6,6 +6,7 @@ from pathlib import Path
 from ubias_mm.apis.demo import DemoResult
 from ubias_mm.apis.mark import MarkResult
 from ubias_mm.apis.rehearse import Rehearsal
+from ubias_mm.errors import in_a_line
 from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.evaluation.verdict import Verdict
 from ubias_mm.watermark.key import Key
@@ -42,15 +43,25 @@ def of_release(result: MarkResult) -> str:
         "PSNR": f"mean {result.psnr:.1f} dB, least {result.min_psnr:.1f} dB",
         "Key fingerprint": result.key_fingerprint,
     }
+    if result.not_covered:
+        rows["Not covered"] = ", ".join(f"{n:,} ({why})" for why, n in result.not_covered.items())
+    if result.unmarked_classes:
+        rows["Unmarked classes"] = in_a_line(result.unmarked_classes)
     closing = "Publish the fingerprint with the release. Never publish the key or the originals."
-    return _block(f"Wrote the marked copy to {result.out}", rows, closing)
+    summary = _block(f"Wrote the marked copy to {result.out}", rows, closing)
+    paths: dict[str, list[str]] = {}
+    for entry in result.left_out:
+        paths.setdefault(entry.reason, []).append(entry.path)
+    lines = (f"  {in_a_line(names)} ({reason})" for reason, names in paths.items())
+    return "\n".join([summary, "Left out of the copy:", *lines]) if paths else summary
 
 
 def of_probes(paths: list[Path]) -> str:
     closing = (
         "Get one answer for each, and pass them to `ubias verify --answers`: a CSV with the "
-        "columns file,label or, for segmentation, a folder of masks under the same names. The "
-        "probes show the marks to whoever receives them."
+        "columns file,label and, if the suspect has scores, one for each class. For segmentation, "
+        "pass a folder of masks under the same names. The probes show the marks to whoever "
+        "receives them."
     )
     return _block(f"Wrote {len(paths)} probes to {paths[0].parent}", {}, closing)
 

@@ -3,21 +3,23 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Set
+import time
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
 from ubias_mm.datasets.layouts import Source
-from ubias_mm.datasets.layouts.source import walk
-from ubias_mm.datasets.release import PRIVATE_MARKER, put_in_place, require_outside
+from ubias_mm.datasets.release import put_in_place, require_outside
+from ubias_mm.datasets.screening import Contents
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.ranks import on_first_rank, shared_map
-from ubias_mm.watermark import key_file
 
 Rewrite = Callable[[str], bytes]
 """The new content of the file at a sample's path."""
+
+_CLOCK_STEP = 3  # Seconds. FAT and zip files keep times to within two.
 
 
 class Copy:
@@ -37,14 +39,15 @@ class Copy:
     def target(self, path: str, folder: str | Path) -> str:
         return f"{folder}{os.sep}{path.removeprefix(self._prefix).lstrip(os.sep)}"
 
-    def write(self, changed: Set[str], rewrite: Rewrite) -> None:
-        """Rewrite the files at the `changed` paths, and copy all others byte for byte."""
+    def write(self, contents: Contents, changed: Set[str], rewrite: Rewrite) -> None:
+        """Rewrite the files at the `changed` paths, and copy the rest byte for byte."""
         in_memory = {}
         if self.source.root is None:
             in_memory = {s.path: s for s in self.source.samples + self.source.other_samples}
             folders, files = sorted(set(map(os.path.dirname, in_memory))), list(in_memory)
         else:
-            folders, files = self._list(self.source.root, changed)
+            folders, files = contents.folders, contents.files
+            self._check(contents, changed)
 
         def export(path: str) -> None:
             content = rewrite(path) if path in changed else in_memory[path].content()
@@ -65,27 +68,22 @@ class Copy:
         def finish(path: str) -> None:
             # In a pass of its own, or the gaps between change times would show the slower files.
             target = self.target(path, self._stage)
-            if in_memory:
-                os.utime(target)
-            else:
+            os.utime(target, (released, released))
+            if not in_memory:
                 os.chmod(target, os.stat(path).st_mode & 0o777)
 
         with self._staged(folders, files) as resumed:
             shared_map(export if in_memory else copy, files, "Writing the copy")
+            released = on_first_rank(lambda: _release_time(() if in_memory else changed))
             shared_map(finish, files, "Finishing")
 
-    def _list(self, root: Path, changed: Set[str]) -> tuple[list[str], list[str]]:
-        tree = list(walk(root))
-        files = [os.path.join(folder, name) for folder, names in tree for name in names]
-        for folder in (folder for folder, _ in tree if os.path.islink(folder)):
+    def _check(self, contents: Contents, changed: Set[str]) -> None:
+        for folder in filter(os.path.islink, contents.folders):
             require_outside(self.out, Path(folder), "marking would change the source")
-        if outside := sorted(changed - set(files)):
+        if outside := sorted(changed - set(contents.files)):
             raise UbiasError(
-                f"These images lie outside {root}:{listing(outside)}Move them into it."
+                f"These images lie outside {self.source.root}:{listing(outside)}Move them into it."
             )
-        images = {sample.path for sample in self.source.samples}
-        _refuse_private([path for path in files if path not in images])
-        return [folder for folder, _ in tree], files
 
     @contextmanager
     def _staged(self, folders: list[str], files: list[str]) -> Iterator[bool]:
@@ -100,6 +98,7 @@ class Copy:
                     f"{self.out}: another process is writing this copy. Wait for it; under "
                     "torchrun or Slurm, give --launcher."
                 ) from error
+            self._give_way()
             if resumed := os.path.isdir(self._stage):
                 self._remove_all_but({self.target(path, self._stage) for path in files})
             for folder in folders:
@@ -109,17 +108,27 @@ class Copy:
         def end() -> None:
             put_in_place(Path(self._stage), self.out)
             held.close()
-            shutil.rmtree(self._scratch)
+            shutil.rmtree(self._scratch, ignore_errors=True)  # A waiting run may be at it too.
 
         try:
             with ExitStack() as held:
                 yield on_first_rank(begin)
                 on_first_rank(end)
         except OSError as error:
+            self._give_way()
             raise UbiasError(
                 f"{self.out}: the copy is unfinished ({error}). Check the free space and the "
                 f"permissions; the same command then resumes from {self._scratch}."
             ) from error
+
+    def _give_way(self) -> None:
+        """Stop if `out`, which was free at the start, has been taken since."""
+        if self.out.is_dir() and any(self.out.iterdir()):
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            raise UbiasError(
+                f"{self.out}: another process wrote to it in the meantime, so this one wrote "
+                "nothing. Use that copy, or choose another folder."
+            )
 
     def _remove_all_but(self, targets: Set[str]) -> None:
         """What has left the dataset since the earlier run must not be published."""
@@ -142,15 +151,13 @@ def _is_done(target: str, original: os.stat_result, changed: bool) -> bool:
     return False
 
 
-def _refuse_private(files: list[str]) -> None:
-    def is_private(path: str) -> bool:
-        if not os.path.isfile(path):
-            raise UbiasError(f"{path}: a broken link or a special file. Repair or remove it.")
-        return os.path.basename(path) == PRIVATE_MARKER or key_file.is_key(path)
+def _release_time(changed: Iterable[str]) -> int:
+    """One time for every file, so that none stands out, and one that no changed file had.
 
-    found = shared_map(is_private, files, "Looking for keys")
-    if private := [path for path, is_one in zip(files, found, strict=True) if is_one]:
-        raise UbiasError(
-            f"The dataset holds a key or a folder of fit's working files:{listing(private)}"
-            "Move them out of it, or they would be published."
-        )
+    A marked file may have its original's size, and a sync skips it if the time is the same too.
+    """
+    released = int(time.time())
+    for original in sorted(os.stat(path).st_mtime for path in changed):
+        if abs(released - original) < _CLOCK_STEP:
+            released = int(original) + _CLOCK_STEP + 1
+    return released

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset
 
-from ubias_mm.datasets.images import cover, resize, scaled_shape
+from ubias_mm.datasets.images import cover, enough_memory, resize, scaled_shape
 from ubias_mm.datasets.layouts import Sample, Source
 from ubias_mm.parallel import parallel_map
 
@@ -48,11 +48,12 @@ class FitDataset(Dataset):
         self.items = list(parallel_map(self._load, samples, "Loading a training sample"))
 
     def _load(self, sample: Sample) -> tuple[Labelled, Labelled]:
-        image, labels = sample.read(sound=True).pixels, self.source.labels(sample)
-        return (
-            shrink(image, labels, scaled_shape(image.shape, self.reference)),
-            shrink(image, labels, (self.overview, self.overview)),
-        )
+        with enough_memory(sample.path):
+            image, labels = sample.read(sound=True).pixels, self.source.labels(sample)
+            return (
+                shrink(image, labels, scaled_shape(image.shape, self.reference)),
+                shrink(image, labels, (self.overview, self.overview)),
+            )
 
     def overviews(self, rows: Sequence[int]) -> Iterator[Labelled]:
         """Of any rows of the split. Those that are not in memory are read."""

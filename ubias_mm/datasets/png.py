@@ -26,9 +26,10 @@ _FILTER_UP = 2
 
 
 def is_plain(content: bytes) -> bool:
-    """A PNG without orientation or animation, or a profile that libpng might complain of."""
-    unusual = (b"eXIf", b"acTL", b"iCCP")
-    return content.startswith(SIGNATURE) and not any(name in content for name in unusual)
+    """A PNG without 16 bits, orientation, animation, or a profile that libpng might complain of."""
+    if not content.startswith(SIGNATURE) or content[_DEPTH_AT:_COLOUR_TYPE_AT] == b"\x10":
+        return False
+    return not any(name in content for name in (b"eXIf", b"acTL", b"iCCP"))
 
 
 def bit_depth(content: bytes) -> int:
@@ -39,15 +40,16 @@ def has_colour(content: bytes) -> bool:
     return bool(content[_COLOUR_TYPE_AT] & _COLOUR_BIT)
 
 
-def encode_png_like(content: bytes, pixels: np.ndarray) -> bytes:
-    """`pixels`, in the stored orientation, with the file's alpha and the low bytes of 16 bits."""
+def encode_png_like(content: bytes, pixels: np.ndarray, shift: int = 8) -> bytes:
+    """`pixels`, in the stored orientation, with the file's alpha and a 16-bit file's low bits."""
     samples = pixels if has_colour(content) else pixels[..., :1]
     alpha, deep = content[_COLOUR_TYPE_AT] & _ALPHA_BIT, bit_depth(content) == 16
     if alpha or deep:  # Pillow reads colour at 8 bits only.
         old: Any = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
         old = np.atleast_3d(old)
         if deep:
-            samples = samples.astype(np.uint16) << 8 | old[..., samples.shape[2] - 1 :: -1] & 0xFF
+            low = old[..., samples.shape[2] - 1 :: -1] & ((1 << shift) - 1)
+            samples = samples.astype(np.uint16) << shift | low
         if alpha:
             samples = np.dstack([samples, old[..., -1]])
     start, end = _data_span(content)

@@ -7,22 +7,31 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ubias_mm.datasets.depth import HIGH_BYTE
+from ubias_mm.datasets.foreign_images import count_foreign_images
+from ubias_mm.datasets.images import enough_memory
 from ubias_mm.datasets.jpeg import JpegSettings, jpeg_settings
 from ubias_mm.datasets.layouts import Sample, Source
+from ubias_mm.datasets.other_images import Copies, find_copies
 from ubias_mm.datasets.reencode import obstacle
+from ubias_mm.datasets.tree import Tree, cluttered_samples, without_samples
 from ubias_mm.errors import UbiasError
 from ubias_mm.ranks import check_all
+from ubias_mm.watermark import sketches
 from ubias_mm.watermark.assignment import NONE
 from ubias_mm.watermark.index import ImageIndex, digest_file, digest_pixels
 from ubias_mm.watermark.key import IGNORE
 
 PHOTO_SIDE = 96
+_IN_ANOTHER_SPLIT = "a copy in another split"
 _BACKGROUND_NAMES = ("background", "bg")
 
 
 class _Facts(NamedTuple):
     pixel_digest: int
+    high_byte_digest: int
     file_digest: int
+    sketch: bytes
     shape: tuple[int, ...]
     colourless: bool
     mean_colour: bytes
@@ -37,6 +46,8 @@ class Survey:
 
     Attributes:
         index: A row for each of the source's samples, with nothing marked yet.
+        high_byte_digests: uint64. They differ from the pixel digests for data of 8 to 14 bits
+            in 16-bit files.
         open_to_selection: (images,) bool, those that the rate is a share of.
         markable: (images,) bool.
         coverage: (images,) the share of each image that its class in the index covers.
@@ -50,6 +61,7 @@ class Survey:
 
     source: Source
     index: ImageIndex
+    high_byte_digests: np.ndarray
     open_to_selection: np.ndarray
     markable: np.ndarray
     coverage: np.ndarray
@@ -68,12 +80,21 @@ class Survey:
 def take_survey(source: Source) -> Survey:
     known_jpeg: dict[JpegSettings | None, JpegSettings | None] = {}
 
+    source = without_samples(source, cluttered_samples(source))
+
     def inspect(sample: Sample) -> _Facts:
+        with enough_memory(sample.path):
+            return facts_of(sample)
+
+    def facts_of(sample: Sample) -> _Facts:
         file = sample.read()
         pixels, jpeg, labels = file.pixels, jpeg_settings(file.stored), source.labels(sample)
+        digest, loaded = digest_pixels(pixels), file.with_shift(HIGH_BYTE)
         return _Facts(
-            digest_pixels(pixels),
+            digest,
+            digest if loaded is file else digest_pixels(loaded.pixels),
             digest_file(file.content),
+            sketches.sketch(pixels),
             pixels.shape[:2],
             _is_colourless(pixels),
             bytes(map(round, cv2.mean(pixels)[:3])),
@@ -82,14 +103,14 @@ def take_survey(source: Source) -> Survey:
             _areas(labels) if isinstance(labels, np.ndarray) else {labels: pixels[..., 0].size},
         )
 
-    facts = check_all(
-        inspect, source.samples, "Reading images", "Repair or remove them.", len(source.samples)
-    )
+    facts = check_all(inspect, source.samples, "Reading images", "Repair or remove them.")
     grey = sum(image.colourless for image in facts) * 2 > len(facts)
-    copies = Counter(image.pixel_digest for image in facts)
-    reasons = [_reason(image, grey, copies[image.pixel_digest]) for image in facts]
+    tree, gallery = Tree(source), sketches.Gallery(sketches.stack([i.sketch for i in facts]))
+    file_digests = np.array([image.file_digest for image in facts], np.uint64)
+    copies = find_copies(tree, file_digests, gallery)
+    reasons = _reasons(facts, grey, gallery.repeated(), copies)
     usable = [image for image, reason in zip(facts, reasons, strict=True) if not reason]
-    obstacles = Counter(filter(None, reasons))
+    obstacles = Counter(filter(None, reasons)) + count_foreign_images(tree)
     marked_classes = _marked_classes(
         source, {c for image in usable for c in image.areas}, obstacles
     )
@@ -103,10 +124,12 @@ def take_survey(source: Source) -> Survey:
     labels = np.array([main_class(image) for image in facts], np.int32)
     index = ImageIndex(
         np.array([image.pixel_digest for image in facts], np.uint64),
-        np.array([image.file_digest for image in facts], np.uint64),
+        file_digests,
         labels,
         np.zeros(len(facts), np.float32),
         np.zeros(0, np.uint64),
+        gallery.sketches,
+        copies.cleared,
     )
     markable = np.array([not reason for reason in reasons]) & (labels != NONE)
     areas = [image.areas.get(label, 0) for image, label in zip(facts, labels, strict=True)]
@@ -119,6 +142,7 @@ def take_survey(source: Source) -> Survey:
     return Survey(
         source=source,
         index=index,
+        high_byte_digests=np.array([image.high_byte_digest for image in facts], np.uint64),
         open_to_selection=np.ones(len(facts), bool),
         markable=markable,
         coverage=coverage,
@@ -141,12 +165,33 @@ def _areas(mask: np.ndarray) -> dict[int, int]:
     return {label: count for label, count in enumerate(counts.tolist()) if count}
 
 
-def _reason(image: _Facts, grey_dataset: bool, copies: int) -> str | None:
-    if copies > 1:
-        return "duplicate"  # A marked copy beside an unmarked one would give the mark away.
-    if image.colourless and not grey_dataset:
-        return "grey image in a colour dataset"
-    return image.obstacle
+def _reasons(
+    facts: list[_Facts], grey_dataset: bool, repeated: np.ndarray, copies: Copies
+) -> list[str | None]:
+    """Why each image stays unmarked. A marked one beside an unmarked copy would show the mark."""
+    counts = Counter(image.pixel_digest for image in facts)
+
+    def reason(row: int, image: _Facts) -> str | None:
+        if image.obstacle:
+            return image.obstacle
+        if counts[image.pixel_digest] > 1:
+            return "duplicate"
+        if image.colourless and not grey_dataset:
+            return "grey image in a colour dataset"
+        if repeated[row]:
+            return "near duplicate"
+        return _IN_ANOTHER_SPLIT if copies.near[row] else None
+
+    reasons = [reason(row, image) for row, image in enumerate(facts)]
+    # `mark` can mark an exact copy alike, but that changes the other split: it is a last resort.
+    free = (
+        i for i, why, exact in zip(facts, reasons, copies.exact, strict=True) if not (why or exact)
+    )
+    served = {label for image in free for label in image.areas}
+    for row in np.flatnonzero(copies.exact):
+        if served.issuperset(facts[row].areas):
+            reasons[row] = reasons[row] or _IN_ANOTHER_SPLIT
+    return reasons
 
 
 def _marked_classes(source: Source, present: set[int], obstacles: Counter[str]) -> list[int]:

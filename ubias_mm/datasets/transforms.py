@@ -4,12 +4,15 @@ import os
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmengine.registry import TRANSFORMS
 
+from ubias_mm.datasets.depth import HIGH_BYTE
 from ubias_mm.datasets.images import ImageFile, as_three_channels, read_bytes, swap_red_and_blue
 from ubias_mm.datasets.masks import INVALID, loader_table, values_present
+from ubias_mm.datasets.reencode import encode_like
 from ubias_mm.errors import UbiasError
 from ubias_mm.watermark.assignment import NONE
 from ubias_mm.watermark.index import digest_file, digest_pixels
@@ -17,6 +20,11 @@ from ubias_mm.watermark.key import IGNORE, Key
 
 DECODER_TOLERANCE = 1.5
 """How far two decoders of one file may differ on average, in grey levels."""
+
+
+def _as_opencv_loads(content: bytes) -> Any:
+    """BGR, or None if OpenCV cannot read the format."""
+    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
 
 
 class BaseEmbed(BaseTransform):
@@ -40,7 +48,13 @@ class BaseEmbed(BaseTransform):
         image, rows, is_bgr = self._identify(loaded, results)
         labels = self._labels(results, rows)
         if labels is not None:
-            marked = self.key.embed(image, rows[0], labels, is_bgr)
+            if isinstance(image, ImageFile):
+                marked = _as_opencv_loads(
+                    encode_like(image, self.key.embed(image.pixels, rows[0], labels))
+                )
+                marked = marked if is_bgr else swap_red_and_blue(marked)
+            else:
+                marked = self.key.embed(image, rows[0], labels, is_bgr)
             if loaded.shape != marked.shape:
                 marked = np.ascontiguousarray(marked[..., 0]).reshape(loaded.shape)
             results["img"] = marked.astype(loaded.dtype, copy=False)
@@ -52,8 +66,12 @@ class BaseEmbed(BaseTransform):
 
     def _identify(
         self, loaded: np.ndarray, results: dict[str, Any]
-    ) -> tuple[np.ndarray, list[int], bool]:
-        """The image as three channels, its rows in the key's index, and whether it is BGR."""
+    ) -> tuple[np.ndarray | ImageFile, list[int], bool]:
+        """The image as three channels, its rows in the key's index, and whether it is BGR.
+
+        The file stands for the image where OpenCV reads it otherwise than the key did: it takes
+        the high byte of 12-bit data, and multiplies a TIFF by its alpha.
+        """
         index, path = self.key.index, results.get("img_path")
         pixels = as_three_channels(loaded.astype(np.uint8, copy=False))
         if pixels.shape[2] == 3:
@@ -70,14 +88,18 @@ class BaseEmbed(BaseTransform):
                 "that the key was fitted on, or is already marked, or an earlier step changed it",
                 f"Use this dataset's key on the original files, {self.place}.",
             )
-        original = ImageFile.decode(content, str(path)).pixels
-        if original.shape == pixels.shape:
+        file = ImageFile.decode(content, str(path)).as_indexed(index.pixel_digests.item(rows[0]))
+        original = file.pixels
+        if original.shape == pixels.shape and file.shift == HIGH_BYTE:
             errors = [
                 np.abs(original - pixels[..., ::step].astype(np.int16)).mean() for step in (1, -1)
             ]
             if min(errors) <= DECODER_TOLERANCE:
                 is_bgr = bool(errors[1] <= errors[0])
                 return swap_red_and_blue(original) if is_bgr else original, rows, is_bgr
+        for is_bgr in (True, False):
+            if np.array_equal(_as_opencv_loads(content), pixels if is_bgr else pixels[..., ::-1]):
+                return file, rows, is_bgr
         raise self._error(
             results,
             "the image differs from its file, so an earlier step has changed it",

@@ -7,10 +7,11 @@ import numpy as np
 from mmengine.config import Config
 
 from ubias_mm.datasets.survey import Survey
-from ubias_mm.errors import UbiasError, UbiasWarning, listing
+from ubias_mm.errors import UbiasError, UbiasWarning, in_a_line, listing
 from ubias_mm.watermark.assignment import NONE
 from ubias_mm.watermark.index import ImageIndex
 from ubias_mm.watermark.key import IGNORE, Key
+from ubias_mm.watermark.sketches import Gallery
 
 
 def carry_over(old: Key, survey: Survey) -> Key:
@@ -30,12 +31,13 @@ def carry_over(old: Key, survey: Survey) -> Key:
     groups[renumbered] = old.assignment.class_groups
     if added := [name for name in source.classes if name not in old.classes]:
         warnings.warn(
-            f"New classes have no marks, so they stay unmarked: {', '.join(added)}.",
+            f"New classes have no marks, so they stay unmarked: {in_a_line(added)}.",
             UbiasWarning,
             stacklevel=1,
         )
 
     index, is_new = _carry_strengths(old, survey, renumbered)
+    survey.markable &= ~_copies_of_old_images(old, survey, index, is_new, renumbered)
     survey.open_to_selection = is_new & (groups[index.labels] != NONE)
     survey.markable &= survey.open_to_selection
     if not is_new.any() and len(index) == len(old.index):
@@ -67,13 +69,54 @@ def rank_only(cfg: Config, old: Key) -> None:
     cfg.model.loss_weights = dict.fromkeys(cfg.model.loss_weights, 0) | dict(task=int(ranks))
 
 
+def _as_indexed_before(survey: Survey, before: ImageIndex) -> ImageIndex:
+    """The survey's index. A 16-bit file that the old key read by its high byte stays so."""
+    index, digests = survey.index, survey.index.pixel_digests.copy()
+    for row in np.flatnonzero(digests != survey.high_byte_digests):
+        rows = before.rows_with_pixels(survey.high_byte_digests.item(row))
+        # Dark files may all have the same high bytes.
+        if len(rows) == 1 or (rows and before.rows_with_file(index.file_digests.item(row))):
+            digests[row] = survey.high_byte_digests[row]
+    return replace(index, pixel_digests=digests)
+
+
+def _copies_of_old_images(
+    old: Key, survey: Survey, index: ImageIndex, is_new: np.ndarray, renumbered: np.ndarray
+) -> np.ndarray:
+    """(images,) the new ones that are old ones, resized or re-saved. None may be a marked one."""
+    before, new_rows = old.index, np.flatnonzero(is_new)
+    assert index.sketches is not None
+    if before.sketches is not None:
+        known, strengths = before.sketches, before.strengths
+    else:
+        known, strengths = index.sketches[~is_new], index.strengths[~is_new]
+        absent = (before.strengths > 0) & ~np.isin(before.pixel_digests, index.pixel_digests)
+        if np.isin(renumbered[before.labels[absent]], index.labels[new_rows]).any():
+            raise UbiasError(
+                f"{survey.source.root}: it lacks {absent.sum():,} images that {old.path} marks, "
+                "and their classes have new ones. This key cannot tell whether those are the same "
+                "pictures, re-saved. Extend it with the originals back in place; the new key can "
+                "tell, so extend that one to remove them."
+            )
+    new, rows = Gallery(known).matches(index.sketches[new_rows]).T
+    if faults := [
+        survey.source.samples[r].path for r in np.unique(new_rows[new[strengths[rows] > 0]])
+    ]:
+        raise UbiasError(
+            f"These are resized or re-saved copies of images that {old.path} marks:"
+            f"{listing(faults)}Remove them, or put the originals in their place."
+        )
+    return np.isin(np.arange(len(index)), new_rows[new])
+
+
 def _carry_strengths(
     old: Key, survey: Survey, renumbered: np.ndarray
 ) -> tuple[ImageIndex, np.ndarray]:
     """The new index, with the first release's strengths, and (images,) which of them are new."""
-    index, before = survey.index, old.index
+    index, before = _as_indexed_before(survey, old.index), old.index
     strengths, is_new = np.zeros(len(index), np.float32), np.ones(len(index), bool)
-    released, faults = np.isin(index.pixel_digests, before.released_digests), []
+    digests = [index.pixel_digests, survey.high_byte_digests]
+    released, faults = np.isin(digests, before.released_digests).any(axis=0), []
     for row, sample in enumerate(survey.source.samples):
         if released[row]:
             faults.append(f"{sample.path}: already marked; put its original in its place")

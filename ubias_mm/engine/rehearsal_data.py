@@ -3,6 +3,7 @@
 import numpy as np
 
 from ubias_mm.datasets.fit_dataset import Labelled, rows_that_fit
+from ubias_mm.datasets.images import enough_memory
 from ubias_mm.datasets.layouts import Source
 from ubias_mm.engine.selection import mark_within_budget
 from ubias_mm.engine.stand_in import StandIn
@@ -53,7 +54,9 @@ class RehearsalData:
 
     def _versions(self, position: int) -> tuple[np.ndarray, np.ndarray, int | np.ndarray]:
         sample, row = self.source.samples[position], self.rows[position]
-        file, labels = sample.read(), self.source.labels(sample)
+        file = sample.read().as_indexed(self.key.index.pixel_digests.item(row))
+        labels = self.source.labels(sample)
         if not self.key.index.strengths[row]:
             return file.pixels, file.pixels, labels
-        return file.pixels, mark_within_budget(self.key, file, row, labels)[1], labels
+        with enough_memory(sample.path):
+            return file.pixels, mark_within_budget(self.key, file, row, labels)[1], labels

@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
+from ubias_mm.datasets.depth import HIGH_BYTE
 from ubias_mm.datasets.fit_dataset import FitDataset
-from ubias_mm.datasets.images import ImageFile
+from ubias_mm.datasets.images import ImageFile, enough_memory
 from ubias_mm.datasets.layouts import Source
-from ubias_mm.datasets.reencode import as_reopened
+from ubias_mm.datasets.marked_classes import check_marked_classes
+from ubias_mm.datasets.reencode import as_reopened, encode_like
 from ubias_mm.datasets.survey import Survey
 from ubias_mm.errors import UbiasError
 from ubias_mm.models import DWN
@@ -85,8 +87,12 @@ def select(key: Key, source: Source, queues: list[np.ndarray], wanted: np.ndarra
 
     def calibrate(row: int) -> tuple[float, int]:
         sample = source.samples[row]
-        strength, marked = mark_within_budget(key, sample.read(True), row, source.labels(sample))
-        return strength, digest_pixels(marked)
+        with enough_memory(sample.path):
+            file = sample.read(sound=True)
+            strength, marked = mark_within_budget(key, file, row, source.labels(sample))
+            if strength and file.shift != HIGH_BYTE:  # Its depth may read otherwise once marked.
+                marked = ImageFile.decode(encode_like(file, marked), sample.path).pixels
+            return strength, digest_pixels(marked)
 
     while rows := [r for q, t, m in zip(queues, tried, missing, strict=True) for r in q[t : t + m]]:
         strengths, digests = zip(*shared_map(calibrate, rows, "Fitting the budget"), strict=True)
@@ -101,6 +107,7 @@ def select(key: Key, source: Source, queues: list[np.ndarray], wanted: np.ndarra
             f"{wanted.sum():,} wanted can hold a mark at PSNR >= {key.budget.psnr} and SSIM >= "
             f"{key.budget.ssim}. Allow more distortion with --psnr and --ssim, or lower --rate."
         )
+    check_marked_classes(key, source, (source.samples[r] for r in np.flatnonzero(index.strengths)))
 
 
 def mark_within_budget(

@@ -45,6 +45,9 @@ class ImageIndex:
         labels: The image's class; for segmentation, its largest marked class, or NONE.
         strengths: float32, what the residual is multiplied by. 0 for an unmarked image.
         released_digests: uint64, the pixel digests of the images once marked, in no row order.
+        sketches: (images, bytes) uint8. They find a resized or re-saved copy. Optional.
+        cleared_digests: uint64, the file digests of the dataset's other images that are no such
+            copy, so that `mark` need not decode them. Optional.
     """
 
     pixel_digests: np.ndarray
@@ -52,6 +55,8 @@ class ImageIndex:
     labels: np.ndarray
     strengths: np.ndarray
     released_digests: np.ndarray
+    sketches: np.ndarray | None = None
+    cleared_digests: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -24,6 +24,7 @@ IGNORE = 255
 _PARTS = dict(
     assignment=Assignment, embedder=Embedder, budget=Budget, index=ImageIndex, protocol=Protocol
 )
+_OPTIONAL = ("index.sketches", "index.cleared_digests")
 _EMBEDDERS = {
     part.kind: part for part in (FringeEmbedder, TileEmbedder, NetworkEmbedder, BlendEmbedder)
 }
@@ -67,6 +68,7 @@ class Key:
             raise key_file.too_new(path)
         if version == 1:
             entries["protocol.handicaps"] = None
+        entries = dict.fromkeys(_OPTIONAL) | entries
         try:
             values = _arguments(cls, entries, "")
             for name, part in (_PARTS | dict(embedder=embedder)).items():
@@ -84,6 +86,7 @@ class Key:
             part = getattr(self, prefix)
             entries |= {f"{prefix}.{name}": getattr(part, name) for name in _names(part)}
         entries |= {"secret": self.secret.hex(), "embedder.kind": self.embedder.kind}
+        entries = {n: v for n, v in entries.items() if v is not None or n not in _OPTIONAL}
         self.fingerprint = key_file.write(Path(path), entries)
         self.path = Path(path)
 

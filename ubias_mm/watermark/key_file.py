@@ -27,7 +27,11 @@ def too_new(path: Path) -> UbiasError:
 
 def is_key(path: str | Path) -> bool:
     with open(path, "rb", buffering=0) as file:
-        return file.read(_LENGTH_BYTES + len(_SIGNATURE))[_LENGTH_BYTES:] == _SIGNATURE
+        return starts_a_key(file.read(_LENGTH_BYTES + len(_SIGNATURE)))
+
+
+def starts_a_key(content: bytes) -> bool:
+    return content.startswith(_SIGNATURE, _LENGTH_BYTES)
 
 
 def check_free(path: Path) -> None:
