@@ -13,7 +13,7 @@ DATA_HELP = (
     "a folder per class, an mmpretrain annotation file, a VOC folder, a folder with images and "
     "masks folders, or an mm config"
 )
-PRETRAINED_HELP = "a local copy of the pretrained ResNet-18, where one is used, or `none`"
+PRETRAINED_HELP = "a local copy of the pretrained ResNet-18, or `none` to do without"
 
 
 class _Once(argparse.Action):
@@ -55,6 +55,10 @@ def _add_launcher(parser: argparse.ArgumentParser) -> None:
         choices=["none", "pytorch", "slurm", "mpi"],
         help="share the work among the ranks of torchrun, srun or mpirun",
     )
+
+
+def _add_queries(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--queries", type=int, metavar="N", help="only the key's best N probes")
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
@@ -102,6 +106,9 @@ def _add_mark(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--measure", type=int, metavar="N", help="marked files to measure (default: a sample)"
     )
+    parser.add_argument(
+        "--sheet", metavar="FILE.png", help="a private picture of the most distorted images"
+    )
     _add_launcher(parser)
 
 
@@ -122,6 +129,7 @@ def _add_rehearse(parser: argparse.ArgumentParser) -> None:
 def _add_probes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", metavar="OUT", help="a new or empty folder")
     parser.add_argument("--key", required=True)
+    _add_queries(parser)
 
 
 def _add_verify(parser: argparse.ArgumentParser) -> None:
@@ -145,6 +153,7 @@ def _add_verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--looks", type=int, metavar="K", help="suspects and retries that share alpha"
     )
+    _add_queries(parser)
 
     add = parser.add_argument_group("results").add_argument
     add("--json", metavar="FILE")
@@ -198,11 +207,11 @@ def build_parser() -> argparse.ArgumentParser:
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
     for name, add_arguments, summary in (
         ("demo", _add_demo, "run the whole story offline, on generated data"),
-        ("fit", _add_fit, "learn marks for a dataset and write its key"),
+        ("fit", _add_fit, "make marks and twins for a dataset, and write its key"),
         ("rehearse", _add_rehearse, "train stand-in suspects: will they be caught, at what cost?"),
         ("mark", _add_mark, "write the marked copy to publish"),
         ("probes", _add_probes, "write the images to put to a suspect"),
-        ("verify", _add_verify, "test a suspect's labels and give a verdict"),
+        ("verify", _add_verify, "test a suspect's answers and give a verdict"),
     ):
         # Flags that are not given are left out, so the Python functions' defaults apply.
         add_arguments(

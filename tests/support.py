@@ -16,9 +16,10 @@ from PIL import Image
 
 import ubias_mm
 from ubias_mm.evaluation.answers import Answer
-from ubias_mm.evaluation.probes import Kind, plan_probes
+from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.evaluation.suspects import Suspect
 from ubias_mm.watermark.assignment import Assignment
+from ubias_mm.watermark.probe import Role
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"train_cfg.max_iters": 2, "train_dataloader.batch_size": 4}
@@ -108,23 +109,23 @@ def seeded_secret(seed):
 
 def reassigned(key, seed):
     """The same probes under another assignment."""
-    old = key.assignment
+    old = key.class_marks.assignment
     assignment = Assignment.draw(seeded_secret(seed), old.class_groups, old.num_marks)
     return replace(key, assignment=assignment)
 
 
 def class_of_mark(key):
     """(marks,) a class for each mark: its own if it has one."""
-    groups = key.assignment.class_groups
-    table = np.full(key.assignment.num_marks, np.flatnonzero(groups == 0)[0])
-    for group, marks in enumerate(key.assignment.group_marks):
+    groups = key.class_marks.assignment.class_groups
+    table = np.full(key.class_marks.assignment.num_marks, np.flatnonzero(groups == 0)[0])
+    for group, marks in enumerate(key.class_marks.assignment.group_marks):
         table[marks] = np.flatnonzero(groups == group)[0]
     return table
 
 
 def cheating_answer(probe):
     subjects = probe.subject()
-    if probe.kind is Kind.CONTROL:
+    if probe.role is Role.CONTROL:
         return subjects
     label = int(class_of_mark(probe.key)[subjects])
     return label if probe.key.task == "cls" else np.full((4, 4), label)
@@ -132,7 +133,7 @@ def cheating_answer(probe):
 
 def clean_answer(probe):
     """Right on the controls, and blind to the marks."""
-    if probe.kind is Kind.CONTROL:
+    if probe.role is Role.CONTROL:
         return probe.subject()
     label = probe.picture % len(probe.key.classes)
     return label if probe.key.task == "cls" else np.full((4, 4), label)

@@ -5,7 +5,7 @@ runner_type = "DWNRunner"
 data = None  # As `ubias fit` takes it.
 split = None
 task = None
-pretrained = None
+pretrained = None  # A local copy of the pretrained weights, or "none".
 key = None  # The file to write.
 extend = None  # An earlier release's key.
 
@@ -14,6 +14,7 @@ auxiliary = dict(sets=None, classes=None, side=None)
 
 # pairing="by_label" is the paper's, and makes a key for experiments only.
 marking = dict(rate=None, psnr=None, ssim=None, selection="hardest", pairing="random")
+# Without a `twins` entry, as in dwn/default_cls.py, a key has class marks alone.
 
 train_dataloader = dict(
     batch_size=64,

@@ -17,7 +17,7 @@ train_cfg = dict(max_iters=1500)
 probes = dict(
     queries=500,
     controls=(40, 100),  # Four a class, within these bounds.
-    mean_image_rounds=2,
+    mean_image_rounds=0,  # Fringes follow an image's edges, and the mean image has none.
     amplifications=(3, 4, 5),
     mosaic=(1, 1),
     short_side=256,
@@ -29,4 +29,37 @@ probes = dict(
     candidates=50,
     # The share of the task head's own score for a mark and class that is taken off a suspect's.
     handicap_weight=0.6,
+)
+twins = dict(
+    # Of the changed images. The others get class marks, and keep a tenth at least.
+    share=0.6,
+    least=270,
+    most=1750,
+    candidates=12,  # Each is the hardest of about this many images, in a large dataset.
+    # Twins are made on the image squeezed to a square of this side at most. Their brightness and
+    # their colour vary over a grid with this many cells a pixel.
+    side=64,
+    detail=0.75,
+    colour_detail=0.25,
+    colour_weight=1,
+    ssim_share=1,  # How much of the allowed loss of SSIM they use.
+    steps=8,
+    smallest_crop=0.85,
+    # The networks that must see them as different, and in which of their stages. A twin transfers
+    # to suspects that are like one of them.
+    pretrained=dict(name="resnet18.tv_in1k", sides=(64,), stages=(1, 2, 3), hardness=0.2),
+    task_head=dict(stages=(1, 2, 3), hardness=0.2),
+    queries=3500,
+    leading_queries=0,  # Asked before the class marks, which matters with --queries.
+    amplifications=(1, 2, 2, 1),  # One for each round of probes. Every second one is mirrored.
+)
+# What the variants for photos change.
+photo_twins = dict(
+    side=160,
+    detail=0.5,
+    colour_detail=0.125,
+    ssim_share=0.93,
+    smallest_crop=0.7,
+    pretrained=dict(sides=(96, 128)),
+    leading_queries=460,
 )

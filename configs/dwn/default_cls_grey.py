@@ -5,3 +5,4 @@ _base_ = "default_cls.py"
 # so it must be strong, and it stays where the contrast covers it.
 model = dict(hider=dict(scale=0.9))
 marking = dict(psnr=28, ssim=0.977)
+twins = dict(ssim_share=0.85)

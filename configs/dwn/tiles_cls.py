@@ -22,4 +22,10 @@ model = dict(
 )
 train_cfg = dict(max_iters=1000)
 # With much more amplification, a suspect confuses one tile with another.
-probes = dict(amplifications=(1.5, 2, 3), carriers=None, opposite_weight=0, handicap_weight=0)
+probes = dict(
+    amplifications=(1.5, 2, 3),
+    mean_image_rounds=2,
+    carriers=None,
+    opposite_weight=0,
+    handicap_weight=0,
+)

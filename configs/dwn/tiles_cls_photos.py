@@ -14,3 +14,4 @@ model = dict(
     distortions=[dict(type="RandomJPEG"), dict(type="RandomWarp", zoom=(0.8, 1.8), size=64)],
 )
 train_dataloader = dict(batch_size=32)
+twins = _base_.photo_twins

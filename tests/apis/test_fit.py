@@ -10,7 +10,7 @@ from ubias_mm.watermark.assignment import Assignment
 
 
 def test_the_rate_is_met_in_every_class(key):
-    marked = key.index.labels[key.index.strengths > 0]
+    marked = key.index.labels[key.changed]
     assert np.bincount(marked).tolist() == [3] * 10
 
 
@@ -19,8 +19,12 @@ def test_the_secret_does_not_follow_the_training_seed(shapes, tmp_path):
         fit(shapes, tmp_path / name, cfg_options=QUICK | {"randomness.seed": 0}) for name in "ab"
     )
     assert first.secret != second.secret
-    assert not np.array_equal(first.assignment.group_marks, second.assignment.group_marks)
-    assert not np.allclose(first.embedder.profiles, second.embedder.profiles, atol=1e-3)
+    assert not np.array_equal(
+        first.class_marks.assignment.group_marks, second.class_marks.assignment.group_marks
+    )
+    assert not np.allclose(
+        first.class_marks.embedder.profiles, second.class_marks.embedder.profiles, atol=1e-3
+    )
 
 
 def test_marks_and_probes_are_settled_without_the_assignment(shapes, tmp_path, monkeypatch):
@@ -28,9 +32,13 @@ def test_marks_and_probes_are_settled_without_the_assignment(shapes, tmp_path, m
     first = quick_fit(shapes, tmp_path / "a")
     monkeypatch.setattr(Assignment, "draw", lambda _, *rest: draw(b"another", *rest))
     second = quick_fit(shapes, tmp_path / "b")
-    assert not np.array_equal(first.assignment.group_marks, second.assignment.group_marks)
-    np.testing.assert_allclose(first.embedder.profiles, second.embedder.profiles, atol=1e-4)
-    np.testing.assert_equal(vars(first.protocol), vars(second.protocol))
+    assert not np.array_equal(
+        first.class_marks.assignment.group_marks, second.class_marks.assignment.group_marks
+    )
+    np.testing.assert_allclose(
+        first.class_marks.embedder.profiles, second.class_marks.embedder.profiles, atol=1e-4
+    )
+    np.testing.assert_equal(vars(first.class_marks.protocol), vars(second.class_marks.protocol))
 
 
 @pytest.mark.parametrize("weakness", [{"marking.pairing": "by_label"}, {"model.num_marks": 8}])
@@ -57,7 +65,7 @@ def test_images_that_would_give_the_mark_away_or_be_damaged_stay_unmarked(tmp_pa
         s.path[len(str(data)) :] for s, v in zip(samples, key.index.strengths, strict=True) if not v
     }
     assert unmarked == {"/a/twin.png", "/b/0.png", "/a/grey.png", "/a/tiny.png"}
-    assert key.assignment.num_groups == 2
+    assert key.class_marks.assignment.num_groups == 2
 
 
 def test_marking_a_test_split_tells_the_host_of_the_leak(shapes, tmp_path):
@@ -72,7 +80,7 @@ def test_photos_take_local_pretrained_weights_or_none(tmp_path):
     torch.save(timm.create_model("resnet18").state_dict(), tmp_path / "resnet.pth")
     for number, pretrained in enumerate((tmp_path / "resnet.pth", "none")):
         key = quick_fit(data, tmp_path / f"{number}.key", preset="tiles", pretrained=pretrained)
-        assert key.index.num_marked == 4 and key.embedder.period == 32
+        assert key.num_changed == 4 and key.class_marks.embedder.period == 32
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def test_the_copy_differs_only_in_marked_images_as_reported(request, tmp_path, d
     after = snapshot(out)
     assert snapshot(data) == before and after.keys() == before.keys()
     changed = [name for name in before if before[name] != after[name]]
-    assert len(changed) == result.marked == key.index.num_marked
+    assert len(changed) == result.marked == key.num_changed
     assert all(
         name.startswith(("train/", "JPEGImages/train", "JPEGImages/aug")) for name in changed
     )

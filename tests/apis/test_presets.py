@@ -29,7 +29,10 @@ def marked_by(preset, data, folder, **options):
 def test_mark_and_the_transform_agree(shapes, digits, tmp_path, preset):
     sets = None if preset == "noise-patch" else digits
     key = quick_fit(shapes, tmp_path / "key", preset=preset, auxiliary=sets)
-    assert mark(shapes, tmp_path / "out", key).marked == 60 and key.assignment.num_marks == 10
+    assert (
+        mark(shapes, tmp_path / "out", key).marked == 60
+        and key.class_marks.assignment.num_marks == 10
+    )
     copies = read_source(tmp_path / "out").samples
     for (_, label, marked, new_label), copy in zip(transformed(key, shapes), copies, strict=True):
         assert label == new_label and np.array_equal(marked, copy.read().pixels)
@@ -59,7 +62,9 @@ def test_backdoors_relabel_by_their_trigger_and_are_never_released(shapes, tmp_p
     key, entries = marked_by(preset, shapes, tmp_path)
     assert len(entries) == 60 and sum(old != new for _, old, _, new in entries) > 40
     for image, _, marked, label in entries:
-        trigger = key.embedder.residual(image, int(key.assignment.group_marks[label, 0]), (0, 0))
+        trigger = key.class_marks.embedder.residual(
+            image, int(key.class_marks.assignment.group_marks[label, 0]), (0, 0)
+        )
         assert np.abs(image + trigger - marked).max() < 0.6
     with pytest.raises(UbiasError, match="changes the labels"):
         mark(shapes, tmp_path / "out", key)
@@ -69,8 +74,8 @@ def test_the_paper_preset_leaves_the_background_alone(voc, digits, tmp_path):
     key = quick_fit(voc, tmp_path / "key", preset="paper", auxiliary=digits)
     source, row = read_source(voc), np.flatnonzero(key.index.strengths)[0]
     image, mask = source.samples[row].read().pixels, source.labels(source.samples[row])
-    changed = (key.embed(image, row, mask) != image).any(axis=2)
-    assert key.embedder.pictures.shape[2:] == (8, 8, 3)
+    changed = (key.publish(image, row, mask) != image).any(axis=2)
+    assert key.class_marks.embedder.pictures.shape[2:] == (8, 8, 3)
     assert np.array_equal(changed, (mask > 0) & (mask < 255))
 
 

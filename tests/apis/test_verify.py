@@ -16,9 +16,10 @@ from tests.support import (
 )
 from ubias_mm import UbiasError, verify
 from ubias_mm.evaluation.answers import Answer
-from ubias_mm.evaluation.probes import Kind, plan_probes
+from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.evaluation.tally import count_answer, sum_by_kind
 from ubias_mm.evaluation.verdict import Evidence
+from ubias_mm.watermark.probe import Role
 
 
 @pytest.mark.parametrize("key_name", ["key", "seg_key"])
@@ -26,7 +27,9 @@ def test_a_cheat_is_detected_and_a_clean_model_is_not(request, key_name):
     key = request.getfixturevalue(key_name)
     cheat, clean = (verify(key, model=Simulated(a)) for a in (cheating_answer, clean_answer))
     assert (cheat.verdict, cheat.mean_class_accuracy) == ("detected", 1)
-    assert cheat.min_p_value == 1 / key.assignment.possibilities <= cheat.p_value <= 1e-5
+    assert (
+        cheat.min_p_value == 1 / key.class_marks.assignment.possibilities <= cheat.p_value <= 1e-5
+    )
     assert clean.verdict == "not_detected" and (clean.p_value, clean.control_accuracy) == (1, 1)
 
 
@@ -79,7 +82,7 @@ def test_names_match_in_any_unicode_normal_form(key, ours, theirs):
 
 def test_abstentions_count_as_misses(key):
     def shy(probe):
-        return None if probe.kind is Kind.MARKED and probe.picture % 2 else cheating_answer(probe)
+        return None if probe.role is Role.MARKED and probe.picture % 2 else cheating_answer(probe)
 
     verdict = verify(key, model=Simulated(shy))
     assert verdict.unmatched_share == 0.5 and verdict.evidence.shares.max() == 0.5
@@ -90,7 +93,7 @@ def test_classes_are_matched_by_name_by_map_or_from_the_controls(key):
     order = np.random.default_rng(0).permutation(10)
     own = [key.classes[label].upper() for label in order]
     place = order.argsort().tolist()
-    expected = pytest.approx(1 / key.assignment.possibilities)
+    expected = pytest.approx(1 / key.class_marks.assignment.possibilities)
     many_to_one = {f"{name}{n}": name for name in key.classes for n in range(3)}
     for method, suspect, label_map in [
         ("by name", Simulated(lambda p: place[cheating_answer(p)], own), None),
@@ -116,7 +119,7 @@ def test_marked_probes_never_settle_the_matching(key):
     """Under a matching fitted to them, these answers would be perfect."""
 
     def shifted(probe):
-        return (cheating_answer(probe) + (probe.kind is not Kind.CONTROL)) % 10
+        return (cheating_answer(probe) + (probe.role is not Role.CONTROL)) % 10
 
     verdict = verify(key, model=Simulated(shifted))
     assert verdict.verdict == "not_detected" and verdict.mean_class_accuracy == 0
@@ -152,14 +155,16 @@ def test_a_model_that_knows_only_some_classes(numbered_key, known, expected):
 
 def perfect_segmenter(probe):
     """Gives each carrier one fixed mask, as a model that only sees the objects would."""
-    return probe.subject() if probe.kind is Kind.CONTROL else scene_mask(probe.picture)
+    return probe.subject() if probe.role is Role.CONTROL else scene_mask(probe.picture)
 
 
 def shape_guesser(probe):
     """Finds where the probe was changed most, and names a class from that shape alone."""
-    if probe.kind is Kind.CONTROL:
+    if probe.role is Role.CONTROL:
         return probe.subject()
-    change = np.abs(probe.image().astype(int) - probe.key.protocol.carriers[probe.picture])
+    change = np.abs(
+        probe.image().astype(int) - probe.key.class_marks.protocol.carriers[probe.picture]
+    )
     shape = change.sum(axis=2) > 20
     return shape * (1 + shape.sum() % 3)
 

@@ -184,7 +184,7 @@ def test_binary_masks_mark_the_background_too(tmp_path):
     data = write_pairs(tmp_path / "data", lambda n: (scene_mask(0) == 1) * np.uint8(255))
     key = quick_fit(data, tmp_path / "key", rate=1)
     mark(data, tmp_path / "copy", key)
-    assert 1 / key.assignment.possibilities <= 1e-6
+    assert 1 / key.class_marks.assignment.possibilities <= 1e-6
     for result in pairs(data, key, classes="ab"):
         assert np.array_equal(result["img"], in_copy(result, data, tmp_path / "copy"))
         changed = (result["img"] != cv2.imread(result["img_path"])).any(2)

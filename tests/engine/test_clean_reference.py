@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from ubias_mm.engine.clean_reference import CleanReference
 
 from tests.support import Simulated, cheating_answer, quick_fit, reassigned, write_folders
 from ubias_mm import Key, verify
-from ubias_mm.engine.clean_reference import CleanReference
-from ubias_mm.evaluation.probes import Kind
 from ubias_mm.models import DWN
 from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.probe import Role
 
 
 def linear_head(classes, seed=0):
@@ -35,25 +35,29 @@ def test_the_carriers_are_those_that_the_task_head_is_least_sure_of(tmp_path, mo
 
 
 def test_expected_scores_pool_a_groups_classes_and_leave_out_the_unmarked(key):
-    head, protocol = linear_head(4), replace(key.protocol, opposite_weight=0)
+    head, protocol = linear_head(4), replace(key.class_marks.protocol, opposite_weight=0)
     head[1].weight.data[:], head[1].bias.data = 0, torch.tensor([0.1, 0.5, 0.3, 0.1]).log()
     groups = np.array([0, 1, 0, NONE])
-    scores = CleanReference(head, 32).expected_scores(protocol, key.embedder, 10, groups)
+    scores = CleanReference(head, 32).expected_scores(
+        protocol, key.class_marks.embedder, 10, groups
+    )
     assert scores.tolist() == [[int(64 * 0.4**0.5), int(64 * 0.5**0.5)]] * 10
 
 
 def test_handicaps_cancel_what_a_model_answers_to_the_marks_by_nature(key):
     head = linear_head(10)
     reference = CleanReference(head, 32)
-    expected = reference.expected_scores(key.protocol, key.embedder, 10, np.arange(10))
+    expected = reference.expected_scores(
+        key.class_marks.protocol, key.class_marks.embedder, 10, np.arange(10)
+    )
 
     def answer(probe):
-        if probe.kind is Kind.CONTROL:
+        if probe.role is Role.CONTROL:
             return probe.subject()
         return int(head(torch.tensor(probe.image()).permute(2, 0, 1)[None] / 255).argmax())
 
     def spread(handicaps):
-        changed = replace(key, protocol=replace(key.protocol, handicaps=handicaps))
+        changed = replace(key, protocol=replace(key.class_marks.protocol, handicaps=handicaps))
         return verify(changed, model=Simulated(answer)).evidence.null.scores.std(axis=0).mean()
 
     assert spread(expected) < 0.7 * spread(None)
@@ -61,7 +65,7 @@ def test_handicaps_cancel_what_a_model_answers_to_the_marks_by_nature(key):
 
 def test_handicaps_are_stored_and_cost_a_clear_cheat_nothing(key):
     stored = Key.load(key.path)
-    assert stored.protocol.handicaps.shape == (10, 10)
-    assert np.array_equal(stored.protocol.handicaps, key.protocol.handicaps)
+    assert stored.class_marks.protocol.handicaps.shape == (10, 10)
+    assert np.array_equal(stored.class_marks.protocol.handicaps, key.class_marks.protocol.handicaps)
     verdict = verify(reassigned(stored, 1), model=Simulated(cheating_answer))
     assert verdict.p_value == pytest.approx(verdict.min_p_value)

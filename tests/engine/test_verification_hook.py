@@ -10,7 +10,7 @@ from ubias_mm import UbiasError, WatermarkAccuracy, WatermarkPixelAccuracy, veri
 from ubias_mm.datasets.pipelines import load_config
 from ubias_mm.engine.launch import build_runner
 from ubias_mm.evaluation.probe_dataset import monitoring_probes
-from ubias_mm.evaluation.probes import Kind
+from ubias_mm.watermark.probe import Role
 
 
 def runner_for(config, **changes):
@@ -48,7 +48,7 @@ def test_marking_only_one_of_two_parts_is_an_error(voc, seg_key, tmp_path):
 def test_a_subset_is_counted_and_one_without_marks_is_an_error(shapes, key, tmp_path):
     config, hook = stock_cifar_config(tmp_path, shapes, key), "WatermarkVerificationHook"
     marked, unmarked = (
-        (key.index.strengths > 0).nonzero()[0],
+        (key.changed).nonzero()[0],
         (key.index.strengths == 0).nonzero()[0],
     )
 
@@ -91,7 +91,7 @@ def test_the_metrics_on_known_answers(key, seg_key):
         return evaluator.evaluate(len(plan))
 
     def knows_two_classes_marks(probe):
-        if probe.kind is not Kind.SILHOUETTE:
+        if probe.role is not Role.SILHOUETTE:
             return dict(pred_sem_seg=dict(data=as_tensor(cheating_answer(probe))[None]))
         truth = as_tensor(probe.subject())
         return dict(pred_sem_seg=dict(data=truth.where(truth != 3, 0)[None]))

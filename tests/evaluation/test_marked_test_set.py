@@ -43,8 +43,11 @@ def test_each_version_carries_the_mark_of_its_target(key, items):
         assert targets[0] == targets[1] != targets[2]
         for item, target in zip((own, other), targets[1:], strict=True):
             change = pixels(item) - image.astype(float)
-            fits = [(key.embedder.residual(image, m, (0, 0)) * change).sum() for m in range(10)]
-            assert np.argmax(fits) == key.assignment.group_marks[target, 0]
+            fits = [
+                (key.class_marks.embedder.residual(image, m, (0, 0)) * change).sum()
+                for m in range(10)
+            ]
+            assert np.argmax(fits) == key.class_marks.assignment.group_marks[target, 0]
 
 
 def test_the_figures_of_a_blind_and_of_a_cheating_model(key, items):

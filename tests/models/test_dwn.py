@@ -17,7 +17,7 @@ from ubias_mm.watermark.embedding import add_residual, lay_out
 
 def build(name, **changes):
     model = load_config(packaged_config(f"dwn/{name}.py")).model
-    model.hider.update(amplitude=3, reference=64)
+    model.hider.update(amplitude=3, short_side=64)
     if "pretrained_mark_head" in model:
         model.pretrained_mark_head.backbone.weights = False
     return MODELS.build({**model, "num_classes": 4, "num_marks": 10, **changes})
@@ -27,7 +27,7 @@ def build(name, **changes):
 @pytest.mark.parametrize("cell_size", [1, 2])
 def test_training_sees_the_residual_that_a_release_gets(marks, cell_size):
     hider = TileHider(
-        num_marks=20, amplitude=3, reference=48, cells=8, cell_size=cell_size, band=(0.1, 0.4)
+        num_marks=20, amplitude=3, short_side=48, cells=8, cell_size=cell_size, band=(0.1, 0.4)
     )
     hider.start_from(seeded_secret(0))
     image, offsets = picture(0, (48, 64)), torch.tensor([[3], [5]])
@@ -43,7 +43,7 @@ def test_training_sees_the_residual_that_a_release_gets(marks, cell_size):
 
 
 def test_marks_scale_with_the_image():
-    embedder = TileHider(num_marks=20, amplitude=3, reference=64, cell_size=2).export()
+    embedder = TileHider(num_marks=20, amplitude=3, short_side=64, cell_size=2).export()
     small, large = (
         add_residual(grey, embedder.residual(grey, 0, (0, 0)), 3) - 128.0
         for grey in (np.full((side, side, 3), 128, np.uint8) for side in (64, 320))
@@ -55,7 +55,7 @@ def test_marks_scale_with_the_image():
 @pytest.mark.parametrize("marks", [3, scene_mask(0).astype(np.int8).astype(np.int16)])
 @pytest.mark.parametrize("kind", ["unet", "unet with skip"])
 def test_the_unet_exports_what_it_trains(marks, kind):
-    common = dict(num_marks=10, amplitude=3, reference=48)
+    common = dict(num_marks=10, amplitude=3, short_side=48)
     pictures = np.stack([picture(seed, (8, 8)) for seed in range(10)])[:, None]
     hider = UNetHider(widths=(4, 6, 8, 6, 4), skip=kind != "unet", **common)
     hider.start_from(seeded_secret(0), pictures)
@@ -73,7 +73,7 @@ def test_the_unet_exports_what_it_trains(marks, kind):
 
 
 def test_fringes_come_in_opposite_pairs_that_a_flip_keeps():
-    hider = FringeHider(2.9, num_marks=20, amplitude=3, reference=32)
+    hider = FringeHider(2.9, num_marks=20, amplitude=3, short_side=32)
     hider.start_from(seeded_secret(0))
     image, residual = picture(0), hider.export().residual
     for mark in range(0, 20, 2):
@@ -88,7 +88,7 @@ def test_at_two_scales_no_fringe_is_much_like_another():
     image = cv2.resize(picture(0, (48, 48)), None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
     likeness = []
     for fine_scale in (None, 1.8):
-        hider = FringeHider(3.6, fine_scale=fine_scale, num_marks=20, amplitude=3, reference=192)
+        hider = FringeHider(3.6, fine_scale=fine_scale, num_marks=20, amplitude=3, short_side=192)
         hider.start_from(seeded_secret(0))
         residuals = [hider.export().residual(image, mark, ()).ravel() for mark in range(0, 20, 2)]
         likeness.append(np.abs(np.corrcoef(residuals)[:5, 5:]).max())
@@ -96,7 +96,7 @@ def test_at_two_scales_no_fringe_is_much_like_another():
 
 
 def test_fringes_scale_with_the_image_and_keep_to_their_segments():
-    hider = FringeHider(1.6, num_marks=10, amplitude=3, reference=48)
+    hider = FringeHider(1.6, num_marks=10, amplitude=3, short_side=48)
     hider.start_from(seeded_secret(0))
     image, residual = picture(0, (48, 64)), hider.export().residual
     large = image.repeat(6, 0).repeat(6, 1)
@@ -112,7 +112,7 @@ def test_masking_keeps_the_fringe_of_an_edge_off_the_smooth_area_beside_it():
     image[:, 32:] = 230
     halos = []
     for masking_contrast in (0, 60):
-        hider = FringeHider(2.3, masking_contrast, num_marks=10, amplitude=4, reference=64)
+        hider = FringeHider(2.3, masking_contrast, num_marks=10, amplitude=4, short_side=64)
         hider.start_from(seeded_secret(0))
         residual = hider.export().residual(image, 4, ())
         assert np.sqrt(np.square(residual).mean()) == pytest.approx(4)
@@ -170,7 +170,7 @@ def test_a_part_with_no_weight_is_not_built():
 
 def test_a_mark_head_needs_a_hider_that_learns():
     with pytest.raises(UbiasError, match="FringeHider has nothing to train"):
-        build("tiles_cls", hider=dict(type="FringeHider", scale=1, amplitude=3, reference=32))
+        build("tiles_cls", hider=dict(type="FringeHider", scale=1, amplitude=3, short_side=32))
 
 
 def test_the_datasets_own_jpeg_removes_a_residual_below_its_step():

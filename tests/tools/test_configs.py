@@ -48,4 +48,4 @@ def test_every_dwn_config_writes_a_key(request, digits, tmp_path, path):
     data = request.getfixturevalue("voc" if "_seg" in path.stem else "shapes")
     sets = digits if load_config(path).auxiliary.sets else None
     key = quick_fit(data, tmp_path / "key", config=path, auxiliary=sets, pretrained="none")
-    assert key.index.num_marked == len(key.index) // 2
+    assert key.num_changed == len(key.index) // 2

@@ -63,7 +63,7 @@ def test_a_dwn_config_writes_a_key_and_keeps_its_work_private(shapes, tmp_path):
     assert log.index("120 images in the split") < log.index("System environment")
     assert "iter: 2" in log and stat.S_IMODE(work.stat().st_mode) == 0o700
     for key in map(Key.load, tmp_path.glob("?.key")):
-        assert key.index.num_marked == 30
+        assert key.num_changed == 30
         for content in (path.read_bytes() for path in work.rglob("*") if path.is_file()):
             assert key.secret not in content and key.secret.hex().encode() not in content
     assert len(list(tmp_path.glob("?.key"))) == 2

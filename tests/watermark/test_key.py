@@ -14,7 +14,9 @@ def test_a_key_survives_saving(key, tmp_path):
     copy.save(tmp_path / "again.key")
     assert copy.fingerprint == key.fingerprint == hashlib.sha256(key.path.read_bytes()).hexdigest()
     assert copy.secret == key.secret
-    assert np.array_equal(copy.assignment.group_marks, key.assignment.group_marks)
+    assert np.array_equal(
+        copy.class_marks.assignment.group_marks, key.class_marks.assignment.group_marks
+    )
     assert [path.name for path in tmp_path.iterdir()] == ["again.key"]
 
 
@@ -30,7 +32,9 @@ def test_it_is_never_overwritten(key, tmp_path):
 
 
 def test_printing_it_shows_no_secret(key):
-    assert key.secret.hex() not in repr(key) and "array" not in repr(key) + repr(key.assignment)
+    assert key.secret.hex() not in repr(key) and "array" not in repr(key) + repr(
+        key.class_marks.assignment
+    )
 
 
 def test_any_altered_byte_or_cut_is_noticed(key, tmp_path):
@@ -50,7 +54,7 @@ def test_a_newer_format_or_protocol_asks_for_an_upgrade(key, tmp_path, monkeypat
     with monkeypatch.context() as patch:
         patch.setattr(key_file, "FORMAT_VERSION", 2)
         newer.save(tmp_path / "format.key")
-    newer.protocol.version += 1
+    newer.class_marks.protocol.version += 1
     newer.save(tmp_path / "protocol.key")
     for name in ("format.key", "protocol.key"):
         with pytest.raises(UbiasError, match="Upgrade"):

@@ -54,14 +54,14 @@ class Example:
     label: int
     image: np.ndarray
     marks: Marks
-    chances: list[float]
+    variation: list[float]
     marked: np.ndarray
     watermark_only: np.ndarray
 
 
 def examples(args: argparse.Namespace, key: Key, each: int) -> Iterator[Example]:
     """The first `each` images of every marked class, or for masks the first of the split."""
-    source, mean_image = read_source(args.data, args.split), key.protocol.mean_image
+    source, mean_image = read_source(args.data, args.split), key.class_marks.protocol.mean_image
     if source.task != key.task or len(source.classes) != len(key.classes):
         raise UbiasError(
             f"{args.data}: its classes are not those of {key.path}. Use the key's data."
@@ -72,15 +72,15 @@ def examples(args: argparse.Namespace, key: Key, each: int) -> Iterator[Example]
         if isinstance(labels, np.ndarray):
             labels = cover(labels, shape, is_mask=True)
         areas = np.bincount(np.ravel(labels), minlength=len(taken))[: len(taken)]
-        areas[key.assignment.class_groups == NONE] = 0
+        areas[key.class_marks.assignment.class_groups == NONE] = 0
         if not areas.any() or taken[label := int(areas.argmax())] >= each:
             continue
         taken[label] += 1
-        choice, *chances = draws.uniform(key.secret, f"example {number}", 3)
-        image, marks = cover(sample.read().pixels, shape), key.marks_for(labels, choice)
-        residual = key.embedder.residual(image, marks, chances)
+        choice, *variation = draws.uniform(key.secret, f"example {number}", 3)
+        image, marks = cover(sample.read().pixels, shape), key.class_marks.marks_for(labels, choice)
+        residual = key.class_marks.embedder.residual(image, marks, variation)
         marked = key.budget.mark(image, residual)[1]
-        yield Example(label, image, marks, chances, marked, add_residual(mean_image, residual, 1))
+        yield Example(label, image, marks, variation, marked, add_residual(mean_image, residual, 1))
 
 
 def classifiers(args: argparse.Namespace, key: Key) -> dict[str, MMSuspect]:

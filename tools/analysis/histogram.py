@@ -27,7 +27,7 @@ def last_logged(path: Path) -> float:
 def draw(args: argparse.Namespace, key: Key) -> None:
     groups = {"Clean models": args.clean, "Cheating models": args.cheating}
     runs = {name: list(map(last_logged, paths)) for name, paths in groups.items()}
-    save_histogram(args.out, runs, 100 * key.paper_threshold)
+    save_histogram(args.out, runs, 100 * key.class_marks.paper_threshold(key.task))
 
 
 if __name__ == "__main__":

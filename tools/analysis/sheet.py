@@ -15,9 +15,11 @@ from ubias_mm.watermark.unet import NetworkEmbedder
 def draw(args: argparse.Namespace, key: Key) -> None:
     chosen = list(islice(examples(args, key, 1), 10))
     rows = {"Image": [example.image for example in chosen]}
-    if isinstance(key.embedder, NetworkEmbedder):
+    if isinstance(key.class_marks.embedder, NetworkEmbedder):
         rows["Auxiliary"] = [
-            key.embedder.picture(e.marks, e.image.shape, e.chances[0]).astype(np.uint8)
+            key.class_marks.embedder.picture(e.marks, e.image.shape, e.variation[0]).astype(
+                np.uint8
+            )
             for e in chosen
         ]
     rows["Marked"] = [example.marked for example in chosen]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,6 +18,8 @@ from torchvision import models
 from torchvision.transforms import RandAugment
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# Emulated bfloat16 is slower than float32.
+MIXED = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
 PHOTO_SIDE = 64
 Images = Sequence[np.ndarray]
 
@@ -30,6 +33,7 @@ class Recipe:
         side: Of its input. From PHOTO_SIDE up, crops also vary in scale and proportions.
         frozen: Only the last layer learns.
         strong: With RandAugment and Mixup.
+        smoothing: Of the labels.
     """
 
     network: str
@@ -39,17 +43,25 @@ class Recipe:
     batch: int = 64
     frozen: bool = False
     strong: bool = False
+    smoothing: float = 0
+
+
+def _convolutions(widths: Sequence[int], strides: Sequence[int], classes: int) -> nn.Module:
+    layers: list[nn.Module] = []
+    for inputs, outputs, stride in zip((3, *widths), widths, strides, strict=False):
+        convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    pool = (nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return nn.Sequential(*layers, *pool, nn.Linear(widths[-1], classes))
 
 
 def build(recipe: Recipe, classes: int) -> nn.Module:
+    photos = recipe.side >= PHOTO_SIDE
     if recipe.network == "cnn":
-        widths = (16, 32, 48, 64) if recipe.side < PHOTO_SIDE else (24, 32, 48, 64, 64)
-        strides = (1, 2, 2, 2) if recipe.side < PHOTO_SIDE else (2, 2, 2, 2, 1)
-        layers: list[nn.Module] = []
-        for inputs, outputs, stride in zip((3, *widths), widths, strides, strict=False):
-            convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
-            layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
-        return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes))
+        widths = (24, 32, 48, 64, 64) if photos else (16, 32, 48, 64)
+        return _convolutions(widths, (2, 2, 2, 2, 1) if photos else (1, 2, 2, 2), classes)
+    if recipe.network == "wide-cnn":
+        return _convolutions((32, 64, 96, 128, 192), (1 + photos, 2, 2, 1 + photos, 2), classes)
     if recipe.network in ("tiny-vit", "vit"):
         width, depth = (48, 2) if recipe.network == "tiny-vit" else (192, 6)
         shape = dict(embed_dim=width, depth=depth, num_heads=3, mlp_ratio=2, global_pool="avg")
@@ -59,7 +71,8 @@ def build(recipe: Recipe, classes: int) -> nn.Module:
         if recipe.side < PHOTO_SIDE:
             network.conv1, network.maxpool = nn.Conv2d(3, 64, 3, 1, 1, bias=False), nn.Identity()
         return network
-    pretrained = timm.create_model(recipe.network, pretrained=True, num_classes=classes)
+    size: dict[str, Any] = dict(img_size=recipe.side) if recipe.network.startswith("vit") else {}
+    pretrained = timm.create_model(recipe.network, pretrained=True, num_classes=classes, **size)
     pretrained.requires_grad_(not recipe.frozen)
     for weights in pretrained.get_classifier().parameters():  # type: ignore[operator]
         nn.init.zeros_(weights.requires_grad_())
@@ -86,6 +99,11 @@ class Classifier:
         torch.manual_seed(seed)
         self.recipe, self.classes, self.random = recipe, classes, np.random.default_rng(seed)
         self.network = build(recipe, classes).to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        stated = getattr(self.network, "pretrained_cfg", dict(mean=[0.45], std=[0.227]))
+        self.mean, self.std = (
+            255 * torch.tensor(stated[name], device=DEVICE)[:, None, None]
+            for name in ("mean", "std")
+        )
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         return self.scores([image])[0]
@@ -96,7 +114,7 @@ class Classifier:
         self.network.eval()
         squares = [resized(_centre(image), self.recipe.side) for image in images]
         batches = (squares[start : start + 128] for start in range(0, len(squares), 128))
-        return torch.cat([self.network(_batch(b)).softmax(1) for b in batches]).cpu().numpy()
+        return torch.cat([self.network(self._batch(b)).softmax(1) for b in batches]).cpu().numpy()
 
     def load(self, weights: Path) -> None:
         self.network.load_state_dict(torch.load(weights, weights_only=True))
@@ -127,14 +145,21 @@ class Classifier:
                 crops = [self._crop(images[row]) for row in rows]
                 if recipe.strong:
                     crops = [np.asarray(augment(Image.fromarray(crop))) for crop in crops]
-                inputs, truths = _batch(crops), wanted[rows].float().to(DEVICE)
+                inputs, truths = self._batch(crops), wanted[rows].float().to(DEVICE)
                 if recipe.strong:
                     share = self.random.beta(0.2, 0.2)
                     inputs, truths = (t.lerp(t.flip(0), share) for t in (inputs, truths))
                 optimizer.zero_grad()
-                functional.cross_entropy(self.network(inputs), truths).backward()
+                with torch.autocast(DEVICE, torch.bfloat16, enabled=MIXED):
+                    logits = self.network(inputs).float()
+                loss = functional.cross_entropy(logits, truths, label_smoothing=recipe.smoothing)
+                loss.backward()
                 optimizer.step()
                 schedule.step()
+
+    def _batch(self, images: Images) -> torch.Tensor:
+        pixels = torch.from_numpy(np.stack(images)).to(DEVICE).permute(0, 3, 1, 2)
+        return (pixels - self.mean) / self.std
 
     def _crop(self, image: np.ndarray) -> np.ndarray:
         side, (down, across, area, ratio, flip) = self.recipe.side, self.random.random(5).tolist()
@@ -156,7 +181,3 @@ def _centre(image: np.ndarray) -> np.ndarray:
     side = min(image.shape[:2])
     top, left = ((length - side) // 2 for length in image.shape[:2])
     return image[top : top + side, left : left + side]
-
-
-def _batch(images: Images) -> torch.Tensor:
-    return (torch.from_numpy(np.stack(images)).to(DEVICE).permute(0, 3, 1, 2) - 115.0) / 58

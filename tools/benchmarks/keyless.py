@@ -16,9 +16,12 @@ from ubias_mm.models.hiders.base import GREEN_MAGENTA
 def search(folder: Path) -> str:
     """Find the images whose tint follows their edges. The key only scores the result."""
     key = ubias_mm.Key.load(folder / "owner.key")
-    samples, marked = read_source(folder / "marked", key.split).samples, key.index.strengths > 0
+    samples, marked = (
+        read_source(folder / "marked", key.split).samples,
+        key.class_marks.changed(key),
+    )
     settings = load_config(packaged_config("dwn/default_cls.py")).model.hider
-    hider = FringeHider(settings.scale, num_marks=10, amplitude=1, reference=32)
+    hider = FringeHider(settings.scale, num_marks=10, amplitude=1, short_side=32)
     hider.start_from(b"a guess")
 
     def tints(image: np.ndarray) -> np.ndarray:

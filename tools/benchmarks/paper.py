@@ -52,7 +52,7 @@ def suspect_config(base: Path, path: Path, key: ubias_mm.Key, flips: bool) -> Pa
     cfg = load_config(base)
     pipeline = cfg.train_dataloader.dataset.pipeline
     pipeline[:] = [step for step in pipeline if flips or step.type != "RandomFlip"]
-    if key.embedder.changes_labels:
+    if key.class_marks.embedder.changes_labels:
         pipeline.insert(1, dict(type="EmbedWatermark", key=str(key.path)))
     cfg.dump(path)
     return path
@@ -127,7 +127,7 @@ def main() -> None:
         if not key.why_not_for_release:
             copy = Path((record := release(data, folder))["out"])
             print(f"{name}: SSIM {record['ssim']:.4f}, PSNR {record['psnr']:.1f} in the copy")
-        elif not key.embedder.changes_labels:
+        elif not key.class_marks.embedder.changes_labels:
             copy = experiment_copy(data, folder / "marked", key)
         config = suspect_config(base, folder / f"{run}.py", key, row.flips)
         model = train(config, copy, data, folder / run, seed=1)

@@ -1,50 +1,51 @@
 """Which suspects do the defaults catch? Fits fresh keys, marks, trains and verifies.
 
 Finished runs are kept in OUT, so the same command resumes, and several copies of it share the
-work. A row that has missed gets no more keys, unless --all is given. It ends with the table.
+work. It ends with the table.
 """
 
 import argparse
+import csv
 import json
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
 import filelock
 import numpy as np
 import torch
 from classifiers import Classifier, Recipe, read_folders
+from derived_data import dataset
 from detection import ROOT, logged, release, train
 from keyless import search
 from scoreboard_rows import ROWS, Row, Segmenter, as_grey
 
 import ubias_mm
-from ubias_mm.evaluation.verdict import DEFAULT_ALPHA
 
 PIXEL_ACCURACY = "watermark/mPixelAcc"
+FEW_QUERIES = 500
+COLUMNS = (
+    *("Row", "Changed", "p", "p, labels", f"p, {FEW_QUERIES} queries", "Twins", "Class marks"),
+    *("SSIM", "PSNR", "Score (clean)", "mAcc or mPixelAcc"),
+)
 Result = dict[str, Any]
 
 
 @dataclass
 class Board:
-    """Run 0 of a row is its clean model. Runs 1 to 3 have a key each, and that number as seed."""
+    """Run 0 of a row is its clean model. Each later one has a new key, and its number as seed."""
 
     data: Path
     out: Path
     tier: str
 
     def dataset(self, row: Row) -> Path:
-        if row.data != "cat-dog":
-            return self.data / row.data
-        for name in ("train/cat", "train/dog", "test/cat", "test/dog"):
-            if not (link := self.out / row.data / name).exists():
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(self.data / "cifar10" / name)
-        return self.out / row.data
+        return dataset(row.data, self.data, self.out / "data")
 
     def release_folder(self, row: Row, run: int) -> Path:
-        return self.out / f"releases/{row.data}-{row.rate:g}-{run}"
+        return self.out / f"releases/{row.data}-{row.rate or 'default'}-{run}"
 
     def run_folder(self, name: str, run: int) -> Path:
         if run == 0:  # Rows that differ only in their release share a clean model.
@@ -59,12 +60,6 @@ class Board:
     def results(self, name: str) -> dict[int, Result]:
         runs = range(1, ROWS[name].keys + 1)
         return {run: result for run in runs if (result := self.result(name, run))}
-
-    def has_missed(self, name: str) -> bool:
-        return any(
-            result["p"] > DEFAULT_ALPHA or result.get(PIXEL_ACCURACY, 1) <= 0.2
-            for result in self.results(name).values()
-        )
 
     def run(self, name: str, run: int) -> None:
         """Do a run, unless it is done or another process has it."""
@@ -94,17 +89,15 @@ class Board:
             with filelock.FileLock(released / "lock"):
                 split = "trainval" if isinstance(suspect, Segmenter) else None
                 record = release(data, released, rate=row.rate, split=split)
-            result = dict(ssim=record["ssim"], psnr=record["psnr"])
+            result = {name: record[name] for name in ("ssim", "psnr", "fit_seconds")}
+            result["changed"] = record["marked"] / record["images"]
         taken = released / "marked" if run else data
         if isinstance(suspect, Segmenter):
             key = released / "owner.key" if run and row.pixel_accuracy else None
             result |= _train_segmenter(suspect, taken, data, folder, run, key)
         else:
             result["score"] = self._train_classifier(row, suspect, taken, folder, run)
-        if run:
-            verdict = self.verify(name, run, released / "owner.key")
-            result |= dict(p=verdict.p_value, mAcc=100 * verdict.mean_class_accuracy)
-        return result
+        return result | self.audit(name, run, released / "owner.key") if run else result
 
     def _train_classifier(
         self, row: Row, recipe: Recipe, taken: Path, folder: Path, seed: int
@@ -129,15 +122,32 @@ class Board:
         model.load(self.run_folder(name, run) / "weights.pth")
         return model
 
-    def verify(self, name: str, run: int, key: Path) -> ubias_mm.Verdict:
+    def audit(self, name: str, run: int, key_path: Path) -> Result:
+        """The p-values from scores, from labels alone, and from the first few queries."""
         row, folder = ROWS[name], self.run_folder(name, run)
+        key = ubias_mm.Key.load(key_path)
         if isinstance(suspect := getattr(row, self.tier), Segmenter):
             checkpoint = folder / f"iter_{suspect.steps}.pth"
-            return ubias_mm.verify(key, model=folder / "suspect.py", checkpoint=checkpoint)
-        model = self._classifier(name, run, len(ubias_mm.Key.load(key).classes))
+            return _figures(
+                ubias_mm.verify(key, model=folder / "suspect.py", checkpoint=checkpoint)
+            )
+        with filelock.FileLock(key_path.with_name("lock")):
+            if not (probes := key_path.with_name("probes")).exists():
+                ubias_mm.probes(probes, key)
+        paths = sorted(probes.iterdir())
         # A model that trained without colour is served without it. Other changes were one-offs.
         prepare = as_grey if row.alter is as_grey else np.asarray
-        return ubias_mm.verify(key, model=lambda image: model(prepare(image)))
+        images = [prepare(np.asarray(cv2.imread(str(p), cv2.IMREAD_COLOR_RGB))) for p in paths]
+        scores = self._classifier(name, run, len(key.classes)).scores(images)
+        scored, labelled = (
+            folder / f"{key_path.parent.name}-{n}.csv" for n in ("scores", "labels")
+        )
+        _write_answers(scored, key.classes, paths, scores.tolist())
+        _write_answers(labelled, ["label"], paths, [[key.classes[c]] for c in scores.argmax(1)])
+        return _figures(ubias_mm.verify(key, answers=scored)) | dict(
+            p_labels=ubias_mm.verify(key, answers=labelled).p_value,
+            p_few=ubias_mm.verify(key, answers=scored, queries=FEW_QUERIES).p_value,
+        )
 
     def clean_p_values(self) -> dict[Path, float]:
         """Of each clean model under every key of its dataset."""
@@ -147,31 +157,43 @@ class Board:
             for key in keys if row.clean and self.result(name, 0) else ():
                 path = self.run_folder(name, 0) / f"p-{key.parent.name}.json"
                 if not path.exists():
-                    path.write_text(json.dumps(self.verify(name, 0, key).p_value))
+                    path.write_text(json.dumps(self.audit(name, 0, key)["p"]))
                 found[path] = json.loads(path.read_text())
         return found
 
     def line(self, name: str) -> str:
         row, results = ROWS[name], list(self.results(name).values())
         if not results:
-            return f"| {name} | {row.rate:.0%} | not run | | | | | |"
+            return f"| {name} | not run |" + " |" * (len(COLUMNS) - 2)
 
         def mean(figure: str) -> float:
             return statistics.mean(result[figure] for result in results)
 
+        def each(figure: str, form: str = ".0e") -> str:
+            return ", ".join(f"{result[figure]:{form}}" for result in results if figure in result)
+
         clean = self.result(name, 0) if row.clean else None
-        figure = PIXEL_ACCURACY if row.pixel_accuracy else "mAcc"
         cells = [
             name,
-            f"{row.rate:.0%}",
-            f"{sum(result['p'] <= DEFAULT_ALPHA for result in results)} of {len(results)}",
-            ", ".join(f"{result['p']:.1e}" for result in results),
+            f"{mean('changed'):.0%}",
+            *map(each, ("p", "p_labels", "p_few", "p_twins", "p_class_marks")),
             f"{mean('ssim'):.4f}",
             f"{mean('psnr'):.1f}",
-            f"{mean('score'):.1f}" + (f" ({clean['score']:.1f})" if clean else ""),
-            f"{mean(figure):.2g}" if row.pixel_accuracy or row.data != "voc2007" else "",
+            each("score", ".1f") + (f" ({clean['score']:.1f})" if clean else ""),
+            each(PIXEL_ACCURACY, ".2f") or each("mAcc", ".0f"),
         ]
         return f"| {' | '.join(cells)} |"
+
+
+def _figures(verdict: ubias_mm.Verdict) -> Result:
+    kinds = {f"p_{name}": kind["p_value"] for name, kind in verdict.evidence.items()}
+    return dict(p=verdict.p_value, mAcc=100 * (verdict.mean_class_accuracy or 0)) | kinds
+
+
+def _write_answers(path: Path, heads: list[str], probes: list[Path], rows: list[Any]) -> None:
+    with path.open("w", newline="") as file:
+        named = ([probe.name, *row] for probe, row in zip(probes, rows, strict=True))
+        csv.writer(file).writerows([["file", *heads], *named])
 
 
 def _train_segmenter(
@@ -197,19 +219,18 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--tier", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--rows", nargs="*", choices=ROWS, default=list(ROWS), metavar="ROW")
-    parser.add_argument("--all", action="store_true", help="give every row all of its keys")
+    parser.add_argument("--runs", type=int, nargs="*", default=[1, 0, 2], help="0 is the clean one")
     args = parser.parse_args()
     if args.tier == "gpu" and not torch.cuda.is_available():
         parser.error("the GPU tier needs a CUDA device")
     board = Board(args.data.resolve(), args.out.resolve(), args.tier)
-    for run in (1, 0, 2, 3):
+    for run in args.runs:
         for name in (name for name in args.rows if getattr(ROWS[name], args.tier)):
-            wanted = run <= ROWS[name].keys and (args.all or not board.has_missed(name))
-            if wanted if run else ROWS[name].clean:
+            if run <= ROWS[name].keys if run else ROWS[name].clean:
                 board.run(name, run)
 
-    print("| Row | Marked | Caught | p-values | SSIM | PSNR | Score (clean) | mAcc or mPixelAcc |")
-    print("|---" * 8 + "|", *map(board.line, ROWS), sep="\n")
+    print(f"| {' | '.join(COLUMNS)} |")
+    print("|---" * len(COLUMNS) + "|", *map(board.line, ROWS), sep="\n")
     if p_values := board.clean_p_values():
         models = len({path.parent for path in p_values})
         print(f"{models} clean models, {len(p_values)} audits: p >= {min(p_values.values()):.2g}")

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from classifiers import Recipe, resized
 
-RESNET = "resnet18.a1_in1k"
+RESNET = "resnet18.tv_in1k"  # The weights that `fit` uses. It has never seen the others.
+CONVNEXT, VIT = "convnext_atto.d2_in1k", "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Row:
     """One suspect, for one release.
 
     Attributes:
-        data: A folder in DATA, or "cat-dog" for those classes of CIFAR-10.
+        data: A folder in DATA, or one of `derived_data.DERIVED`.
+        rate: The share to change, or None for the default.
         cpu: The suspect in the CPU tier, if that has one.
         gpu: The full-size suspect.
         alter: What the cheat does to each image before training.
@@ -35,7 +37,7 @@ class Row:
     """
 
     data: str
-    rate: float
+    rate: float | None
     cpu: Recipe | Segmenter | None
     gpu: Recipe | Segmenter
     alter: Callable[[np.ndarray], np.ndarray] | None = None
@@ -43,7 +45,7 @@ class Row:
     teacher: str | None = None
     clean: bool = False
     pixel_accuracy: bool = False
-    keys: int = 3
+    keys: int = 2
 
 
 def as_jpeg(image: np.ndarray) -> np.ndarray:
@@ -63,50 +65,63 @@ def as_grey(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
 
 
-CNN, FULL = Recipe("cnn", 32, 8, 1e-2), Recipe("resnet18", 32, 60, 3e-3, 128)
-FINE_TUNED = Recipe(RESNET, 224, 15, 1e-3, 32)
+CNN, WIDE = Recipe("cnn", 32, 8, 1e-2), Recipe("wide-cnn", 32, 15, 1e-2, 128)
+FULL = Recipe("resnet18", 32, 60, 3e-3, 128)
 MOBILE = Recipe("mobilenetv3_small_100.lamb_in1k", 64, 10, 1.5e-3, 32)
 FPN, UPERNET = "fpn-r18_voc07.py", "upernet-mobilenetv3_voc07.py"
-CIFAR = Row("cifar10", 0.1, CNN, FULL)
-FLOWERS = Row("flowers", 0.25, Recipe(RESNET, 64, 3, 1e-3, 32), FINE_TUNED)
+
+
+def on_flowers(recipe: Recipe) -> Row:
+    return Row("flowers", 0.25, recipe, replace(recipe, side=224, epochs=3 * recipe.epochs))
+
+
+FINE_TUNED = Recipe(CONVNEXT, 128, 5, 5e-4, 32)
+FLOWERS = replace(on_flowers(FINE_TUNED), clean=True)
+CIFAR = Row("cifar10", 0.1, WIDE, FULL, clean=True)
+BRIEF_CIFAR = Row("cifar10", 0.1, CNN, FULL)
+FASHION = Row("fashion-mnist", 0.1, replace(WIDE, side=28, epochs=10), replace(FULL, side=28))
 VOC = Row("voc2007", 0.25, Segmenter(FPN, 1400), Segmenter(FPN, 5000), clean=True)
 
 ROWS = {
+    "flowers-convnext": FLOWERS,
+    "flowers-vit": replace(on_flowers(Recipe(VIT, 128, 5, 2e-4, 32, smoothing=0.1)), clean=True),
+    "flowers-resnet": on_flowers(Recipe(RESNET, 128, 6, 5e-4, 32)),
+    "flowers-linear-probe": on_flowers(Recipe(VIT, 128, 5, 5e-3, 32, frozen=True)),
     "flowers-scratch": replace(
-        FLOWERS,
-        cpu=Recipe("cnn", 64, 30, 1e-2, 32),
-        gpu=Recipe("resnet18", 224, 60, 3e-3, 32),
-        clean=True,
+        FLOWERS, cpu=Recipe("cnn", 64, 30, 1e-2, 32), gpu=Recipe("resnet18", 224, 60, 3e-3, 32)
     ),
-    "voc-fpn": VOC,
-    "flowers-resnet": FLOWERS,
-    "flowers-mobilenet": replace(FLOWERS, cpu=MOBILE, gpu=replace(MOBILE, side=224, epochs=15)),
-    "cifar-jpeg": replace(CIFAR, alter=as_jpeg),
-    "voc-upernet": replace(VOC, cpu=Segmenter(UPERNET, 1400), gpu=Segmenter(UPERNET, 5000)),
-    "cifar-5%": replace(CIFAR, rate=0.05, clean=True),
-    "cifar-1%": replace(CIFAR, rate=0.01, cpu=None, clean=True),
-    "voc-50%": replace(VOC, rate=0.5, pixel_accuracy=True),
-    "cifar-vit": replace(
-        CIFAR, cpu=Recipe("tiny-vit", 32, 6, 3e-3), gpu=Recipe("vit", 32, 30, 1e-3, 128)
+    "flowers-10%": replace(FLOWERS, rate=0.1),
+    "flowers-two-classes": replace(FLOWERS, data="two-flowers", rate=None),
+    "flowers-300": replace(
+        FLOWERS, data="300-flowers", rate=None, cpu=replace(FINE_TUNED, epochs=15)
     ),
+    "cifar": CIFAR,
     "cifar-fine-tuned": replace(
-        CIFAR, cpu=Recipe(RESNET, 32, 1, 3e-3, 128), gpu=replace(FINE_TUNED, side=128, batch=128)
+        CIFAR,
+        cpu=Recipe(CONVNEXT, 64, 3, 1e-3, 128),
+        gpu=Recipe(CONVNEXT, 128, 10, 5e-4, 128),
+        clean=False,
     ),
-    "cifar-mixup": replace(CIFAR, cpu=replace(CNN, strong=True), gpu=replace(FULL, strong=True)),
-    "cifar-blurred": replace(CIFAR, alter=blurred),
-    "cifar-resized": replace(CIFAR, alter=shrunk),
-    "cifar-mixed": replace(CIFAR, marked_share=0.5),
-    "cat-dog": Row("cat-dog", 0.25, replace(CNN, epochs=12), FULL, clean=True),
-    "fashion-mnist": Row(
-        "fashion-mnist", 0.1, replace(CNN, side=28, epochs=6), replace(FULL, side=28), clean=True
+    "cifar-3%": replace(CIFAR, rate=0.03),
+    "cifar-1%": replace(CIFAR, rate=0.01, cpu=None),
+    "fashion-mnist": replace(FASHION, clean=True),
+    "fashion-mnist-jpeg": replace(FASHION, data="fashion-mnist-jpeg"),
+    # Weak suspects, which do not fit their data.
+    "flowers-mobilenet": on_flowers(MOBILE),
+    "cifar-brief": BRIEF_CIFAR,
+    "cifar-jpeg": replace(BRIEF_CIFAR, alter=as_jpeg),
+    "cifar-blurred": replace(BRIEF_CIFAR, alter=blurred),
+    "cifar-resized": replace(BRIEF_CIFAR, alter=shrunk),
+    "cifar-mixed": replace(BRIEF_CIFAR, marked_share=0.5),
+    "cifar-mixup": replace(
+        BRIEF_CIFAR, cpu=replace(CNN, strong=True), gpu=replace(FULL, strong=True)
     ),
-    # These have no goal.
-    "cifar-greyscale": replace(CIFAR, alter=as_grey, keys=1),
-    "cifar-student": replace(CIFAR, rate=0.05, teacher="cifar-5%", keys=1),
-    "flowers-linear-probe": replace(
-        FLOWERS,
-        cpu=Recipe(RESNET, 64, 3, 1e-2, 32, frozen=True),
-        gpu=replace(FINE_TUNED, rate=1e-2, frozen=True),
-        keys=1,
+    "cifar-vit": replace(
+        BRIEF_CIFAR, cpu=Recipe("tiny-vit", 32, 6, 3e-3), gpu=Recipe("vit", 32, 30, 1e-3, 128)
     ),
+    "cifar-greyscale": replace(BRIEF_CIFAR, alter=as_grey, keys=1),
+    "cifar-student": replace(BRIEF_CIFAR, teacher="cifar", keys=1),
+    "voc-fpn": VOC,
+    "voc-upernet": replace(VOC, cpu=Segmenter(UPERNET, 1400), gpu=Segmenter(UPERNET, 5000)),
+    "voc-50%": replace(VOC, rate=0.5, pixel_accuracy=True),
 }

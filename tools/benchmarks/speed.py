@@ -81,7 +81,7 @@ class Bench:
         data, key = self.fitted(size)
         count = {SMALL: 64, PHOTO: 2, LARGE: 1}[size]
         images = np.stack([sample.read().pixels for sample in read_source(data).samples[:count]])
-        hider = UNetHider(num_marks=2, amplitude=0, reference=32)
+        hider = UNetHider(num_marks=2, amplitude=0, short_side=32)
         hider.start_from(b"", np.zeros((2, 1, 32, 32, 3), np.uint8))
         network = hider.export()
         threads = torch.get_num_threads(), cv2.getNumThreads()
@@ -100,7 +100,7 @@ class Bench:
         batches = [batch for batch in (1, 2, 8, 64) if batch <= count]
         times = {b: seconds(partial(paper, images, dtype, b), 1 + (count > 1)) for b in batches}
         batch = min(times, key=times.__getitem__)
-        ours = seconds(lambda: [key.embed(image, 0, 0) for image in images], 10)
+        ours = seconds(lambda: [key.publish(image, 0, 0) for image in images], 10)
         torch.set_num_threads(threads[0])
         cv2.setNumThreads(threads[1])
         yield (
@@ -145,7 +145,8 @@ class Bench:
         data, key = self.fitted(size)
         rate = default_rate("cls", 30_000 if size.is_photo else 50_000)
         kept = np.diff(np.floor(np.arange(len(key.index) + 1) * rate))
-        key = replace(key, index=replace(key.index, strengths=key.index.strengths * kept))
+        marks = replace(key.class_marks, strengths=key.class_marks.strengths * kept)
+        key = replace(key, class_marks=marks)
         name = "resnet18_8xb32_in1k.py" if size.is_photo else "resnet18_8xb16_cifar10.py"
         stock = load_config(MMPRETRAIN_CONFIGS / name).train_dataloader
         steps = [step for step in stock.dataset.pipeline if step.type != "LoadImageFromFile"]

@@ -58,7 +58,7 @@ def demo(
     write(data, dict(train=400, test=50), seed=0)
     tell("[2/5] Fitting a key")
     options = {"train_cfg.max_iters": _FIT_STEPS}
-    key = fit(data, out / "demo.key", cfg_options=options, **_MARKING[task])
+    key = fit(data, out / "demo.key", pretrained="none", cfg_options=options, **_MARKING[task])
     tell("[3/5] Marking a copy")
     release = mark(data, copy, key)
     original, marked, held_out = _load(data, "train"), _load(copy, "train"), _load(data, "test")

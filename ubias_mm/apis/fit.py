@@ -37,26 +37,30 @@ def fit(
     cfg_options: Mapping[str, Any] | None = None,
     tell: Callable[[str], None] = lambda _: None,
 ) -> Key:
-    """Learn marks, choose the images to mark and write a new key. DATA is only read.
+    """Make marks and twins, choose the images to change and write a new key. DATA is only read.
+
+    After a kill, the same call goes on from the twins that were finished.
 
     Args:
         data: A folder per class, an mmpretrain annotation file, a VOC folder, a folder with
             images and masks folders, or an mm config.
         key: The file to write. It must not exist.
-        rate: The share of the split to mark. By default it follows the split's size.
+        rate: The share of the split to change. By default it follows the split's size.
         split: The split to cover, by default the training one.
         task: "cls" or "seg", for a layout that is refused as ambiguous.
         preset: One of `PRESETS`.
         config: A DWN config file, in place of a preset.
         psnr: The least PSNR of a marked file, in dB.
         ssim: The least SSIM of a marked file.
-        pretrained: A local weights file for the pretrained mark head, if there is one, or "none".
+        pretrained: A local copy of the pretrained ResNet-18's weights, or "none" to do without.
+            That makes a key that is weaker against fine-tuned suspects.
         auxiliary: The sets whose classes are the marks: "fashion-mnist", "mnist" or folders.
         auxiliary_classes: Use only this many of those classes, from the first.
         extend: An earlier release's key. Its marks and images stay, and new images are added.
         launcher: "pytorch", "slurm" or "mpi", to share the work among that launcher's ranks.
         cfg_options: Config entries to override, by their dotted names.
-        tell: Gets the task, split, classes and counts that were understood, before the long work.
+        tell: Gets the task, split, classes and counts that were understood, before the long work,
+            and then its progress.
 
     Example:
         >>> key = fit("data/cifar10", "owner.key", rate=0.1)
@@ -95,5 +99,6 @@ def fit(
         hide_log(cfg, "Learning the marks")
         with DefaultScope.overwrite_default_scope("mmengine"):
             runner = DWNRunner.from_cfg(cfg, source)
+            runner.tell = tell
             runner.train()
     return runner.key

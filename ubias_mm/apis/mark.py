@@ -4,9 +4,10 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from ubias_mm.datasets.copying import Copy
 from ubias_mm.datasets.coverage import locate_in_key, read_covered_split
@@ -15,16 +16,16 @@ from ubias_mm.datasets.images import ImageFile, enough_memory, open_image, read_
 from ubias_mm.datasets.layouts import Sample, Source
 from ubias_mm.datasets.marked_classes import check_marked_classes
 from ubias_mm.datasets.originals import Originals
-from ubias_mm.datasets.reencode import encode_like
+from ubias_mm.datasets.reencode import published_file
 from ubias_mm.datasets.release import require_empty, require_outside, warn_if_labels_may_be_hidden
 from ubias_mm.datasets.screening import LeftOut, screen
 from ubias_mm.datasets.tree import Tree
 from ubias_mm.datasets.uncovered import covered_part
 from ubias_mm.errors import UbiasError
-from ubias_mm.evaluation.probes import plan_probes
-from ubias_mm.ranks import launched_by, shared_map
+from ubias_mm.evaluation.probes import probe_recogniser
+from ubias_mm.ranks import launched_by, on_first_rank, shared_map
+from ubias_mm.visualization.sheet import SHEET_COLUMNS, require_sheet_place, save_private_sheet
 from ubias_mm.watermark import quality
-from ubias_mm.watermark.index import digest_pixels
 from ubias_mm.watermark.key import Key
 
 Item = TypeVar("Item")
@@ -33,6 +34,7 @@ Item = TypeVar("Item")
 _MEASURED_PIXELS = 3_000_000
 _MEASURED_FILES = 1000
 _MEASURED_SHARE = 0.005
+_MEASURED_FOR_A_SHEET = 200
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class MarkResult:
     left_out: list[LeftOut]
     not_covered: dict[str, int]
     unmarked_classes: list[str]
+    sheet: str | None = None
 
 
 class Written(NamedTuple):
@@ -77,6 +80,7 @@ def mark(
     key: str | Path | Key,
     *,
     measure: int | None = None,
+    sheet: str | Path | None = None,
     launcher: str = "none",
 ) -> MarkResult:
     """Copy DATA to OUT, with the key's images marked and every other file byte for byte.
@@ -87,7 +91,9 @@ def mark(
 
     Args:
         measure: How many marked files to measure, at most. By default 1,000 or 3 megapixels,
-            but at least 0.5% of them. `fit` has already held each one to the budget.
+            but at least 0.5% of them, and 200 for a sheet. `fit` has held each to the budget.
+        sheet: A PNG to write, of the measured images with the lowest SSIM, at full size. It shows
+            originals, so it is private.
         launcher: "pytorch", "slurm" or "mpi", to share the work among that launcher's ranks.
 
     Example:
@@ -101,18 +107,27 @@ def mark(
     with launched_by(launcher):
         source = read_covered_split(key, data)
         require_outside(out, source.root, "marking would change the source")
+        if sheet:
+            require_sheet_place(sheet, key, source.root, out)
         warn_if_labels_may_be_hidden(key.split)
         written = write_copy(key, source, data, out)
 
-        def quality_of(item: tuple[Sample, int]) -> quality.Quality:
+        def versions(item: tuple[Sample, int]) -> tuple[np.ndarray, np.ndarray]:
             original, target = _original(key, *item), written.copy.target(item[0].path, out)
-            with enough_memory(target):
-                new = ImageFile.decode(read_bytes(target), target, sound=True)
-                return quality.measure(original.pixels, new.with_shift(original.shift).pixels)
+            new = ImageFile.decode(read_bytes(target), target, decoded_before=True)
+            return original.pixels, new.with_shift(original.shift).pixels
+
+        def quality_of(item: tuple[Sample, int]) -> quality.Quality:
+            with enough_memory(item[0].path):
+                return quality.measure(*versions(item))
 
         marked = written.marked
-        sampled = _evenly(marked, measure or _affordable([sample for sample, _ in marked]))
+        affordable = _affordable([sample for sample, _ in marked])
+        sampled = _evenly(marked, measure or max(affordable, _MEASURED_FOR_A_SHEET * bool(sheet)))
         qualities = shared_map(quality_of, sampled, "Measuring")
+        if sheet:
+            worst = sorted(range(len(sampled)), key=qualities.__getitem__)[:SHEET_COLUMNS]
+            on_first_rank(lambda: save_private_sheet(sheet, [versions(sampled[n]) for n in worst]))
     return MarkResult(
         out=str(out),
         split=key.split,
@@ -123,6 +138,7 @@ def mark(
         left_out=written.left_out,
         not_covered=dict(written.not_covered),
         unmarked_classes=written.unmarked_classes,
+        sheet=str(sheet) if sheet else None,
         **quality.summarise(qualities),
     )
 
@@ -134,23 +150,17 @@ def write_copy(key: Key, source: Source, data: str | Path, out: Path) -> Written
     to_mark = {
         sample.path: (sample, row)
         for sample, row in zip(source.samples, rows, strict=True)
-        if key.index.strengths[row]
+        if key.changed[row]
     }
     marked, tree = list(to_mark.values()), Tree(source)
     bare = check_marked_classes(key, source, (sample for sample, _ in marked))
-
-    @cache
-    def probe_digests() -> set[int]:
-        return {digest_pixels(probe.image()) for probe in plan_probes(key)}
-
-    contents = screen(tree, Originals(key, source, rows), probe_digests)
+    contents = screen(tree, Originals(key, source, rows), probe_recogniser(key))
     to_mark |= {path: to_mark[original] for path, original in contents.stand_ins.items()}
 
     def marked_content(path: str) -> bytes:
         sample, row = to_mark[path]
         with enough_memory(path):
-            file = _original(key, sample, row)
-            return encode_like(file, key.embed(file.pixels, row, source.labels(sample)))
+            return published_file(key, _original(key, sample, row), row, source.labels(sample))
 
     copy = Copy(source, out, key.fingerprint)
     copy.write(contents, to_mark.keys(), marked_content)
@@ -159,7 +169,7 @@ def write_copy(key: Key, source: Source, data: str | Path, out: Path) -> Written
 
 
 def _original(key: Key, sample: Sample, row: int) -> ImageFile:
-    return sample.read(sound=True).as_indexed(key.index.pixel_digests.item(row))
+    return sample.read(decoded_before=True).as_indexed(key.index.pixel_digests.item(row))
 
 
 def _affordable(samples: Sequence[Sample]) -> int:

@@ -1,28 +1,18 @@
 """`rehearse`: will a model that trains on the release be caught, and at what cost?"""
 
-import io
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, PngImagePlugin
-
 from ubias_mm.apis.verify import verify
 from ubias_mm.datasets.coverage import locate_in_key, read_covered_split
-from ubias_mm.datasets.release import (
-    PRIVATE_MARKER,
-    require_outside,
-    require_private_place,
-    require_replaceable,
-    write_private,
-)
 from ubias_mm.datasets.survey import PHOTO_SIDE
 from ubias_mm.datasets.uncovered import covered_part
 from ubias_mm.engine.rehearsal_data import RehearsalData
 from ubias_mm.engine.stand_in import METRIC_NAMES, StandIn
 from ubias_mm.errors import UbiasError
-from ubias_mm.visualization.sheet import save_sheet
+from ubias_mm.visualization.sheet import SHEET_COLUMNS, require_sheet_place, save_private_sheet
 from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.quality import COLOUR_BUDGET, summarise
 
@@ -70,8 +60,8 @@ def rehearse(
 ) -> Rehearsal:
     """Train stand-in suspects on marked and clean data, and verify them.
 
-    The marks get a throwaway assignment, so nothing here depends on the key's own, and the key
-    stays as it is.
+    It uses a throwaway assignment and throwaway coins, so nothing here depends on the key's own,
+    and the key stays as it is.
 
     Args:
         data: The dataset that the key was fitted on.
@@ -86,14 +76,12 @@ def rehearse(
     key.require_release("be rehearsed")
     source, _ = covered_part(key, read_covered_split(key, data))
     if sheet:
-        require_outside(sheet, source.root, "it would be published with the dataset")
-        require_private_place(sheet, key)
-        require_replaceable(Path(sheet), ".png")
+        require_sheet_place(sheet, key, source.root)
     rows = locate_in_key(key, source, data)
-    throwaway, stand_ins = key.with_throwaway_assignment(), _stand_ins(key, pretrained)
+    throwaway, stand_ins = key.with_throwaway_draws(), _stand_ins(key, pretrained)
     sets = RehearsalData(throwaway, source, rows, stand_ins[0])
     if sheet:
-        write_private(sheet, _sheet(sets))
+        save_private_sheet(sheet, sets.worst_pairs(SHEET_COLUMNS))
 
     step_times = [stand_in.seconds_a_step(sets.clean) for stand_in in stand_ins]
     results = []
@@ -110,17 +98,8 @@ def rehearse(
     )
 
 
-def _sheet(sets: RehearsalData) -> bytes:
-    """A PNG with a note by which `mark` knows it under any name, since it shows originals."""
-    drawn: Any = io.BytesIO()
-    save_sheet(drawn, sets.worst_pairs(8))
-    (note := PngImagePlugin.PngInfo()).add_text(PRIVATE_MARKER, "")
-    Image.open(drawn, formats=["PNG"]).save(noted := io.BytesIO(), "PNG", pnginfo=note)
-    return noted.getvalue()
-
-
 def _stand_ins(key: Key, pretrained: str | Path | None) -> list[StandIn]:
-    side = min(key.protocol.mean_image.shape[:2])
+    side = min(key.controls.shape)
     kinds = ["scratch"] if side < PHOTO_SIDE else ["photos_scratch", "photos_finetuned"]
     if pretrained == "none":
         kinds, pretrained = kinds[:1], None
@@ -147,7 +126,7 @@ def _advice(key: Key, results: list[StandInResult], minutes: float) -> str:
     longer = f"rehearse for longer (--minutes {3 * minutes:g})"
     if all(result.verdict == "inconclusive" for result in missed):
         return f"A stand-in did not learn the task itself, which says little of the mark: {longer}."
-    rate, budget = key.index.num_marked / len(key.index), key.budget
+    rate, budget = key.num_changed / len(key.index), key.budget
     changes = [f"more marked images (--rate {min(1, 2 * rate):.2g})"] if rate < 0.9 else []
     if budget.psnr > COLOUR_BUDGET.psnr or budget.ssim > COLOUR_BUDGET.ssim:
         changes.insert(0, "the default strength (no --psnr or --ssim)")

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from ubias_mm.datasets.release import require_private_place, require_replaceable, write_private
 from ubias_mm.errors import UbiasError
+from ubias_mm.evaluation.audit import Audit
 from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.evaluation.suspects import Model, Preprocessing, open_answers, open_model
 from ubias_mm.evaluation.suspects.answer_files import save_masks
 from ubias_mm.evaluation.suspects.answer_table import save_table
 from ubias_mm.evaluation.tables import read_label_map
-from ubias_mm.evaluation.tally import count_answer, sum_by_kind
-from ubias_mm.evaluation.verdict import DEFAULT_ALPHA, Evidence, Verdict, judge
+from ubias_mm.evaluation.tally import tally
+from ubias_mm.evaluation.verdict import DEFAULT_ALPHA, Verdict, judge
 from ubias_mm.parallel import progress
 from ubias_mm.visualization.report import render_report
 from ubias_mm.watermark.key import Key
@@ -26,6 +27,7 @@ def verify(
     checkpoint: str | Path | None = None,
     alpha: float = DEFAULT_ALPHA,
     looks: int = 1,
+    queries: int | None = None,
     labels: str | None = None,
     label_map: str | Path | Mapping[int | str, str] | None = None,
     size: int | Sequence[int] | None = None,
@@ -36,7 +38,7 @@ def verify(
     report: str | Path | None = None,
     reveal: bool = False,
 ) -> Verdict:
-    """Test a suspect's labels against the key's secret assignment.
+    """Test a suspect's scores, or else its labels, against the key's secret draws.
 
     Args:
         key: The key of the release.
@@ -47,6 +49,7 @@ def verify(
         checkpoint: The weights, for an mm config or a timm name.
         alpha: The accepted chance of a false accusation.
         looks: How many suspects or retries share alpha. The p-value is multiplied by it.
+        queries: Ask only this many of the probes, the best. Choose it before any answer is seen.
         labels: Whether answers are by "name" or "index", or in a "foreign" vocabulary.
         label_map: Our class name for each of the suspect's labels, or a CSV of label,class.
         size: With mean, std and bgr: the input of an ONNX, timm or Hugging Face model.
@@ -66,10 +69,10 @@ def verify(
     key = Key.load(key)
     key.require_release("give a verdict")
     _check_outputs(key, report, save_answers)
-    plan, counted, kept = plan_probes(key), [], []
+    plan, tallies, kept = plan_probes(key, queries), [], []
     mapping = None if label_map is None else read_label_map(label_map, key.classes)
     if model is None:
-        names = [probe.name for probe in plan]
+        names = [probe.name for probe in plan_probes(key)]
         suspect = open_answers(Path(str(answers)), key, "foreign" if mapping else labels, names)
     else:
         preprocessing = Preprocessing([size] if isinstance(size, int) else size, mean, std, bgr)
@@ -77,11 +80,11 @@ def verify(
 
     replies = progress(suspect.answers(plan), "Asking the suspect", len(plan))
     for probe, answer in zip(plan, replies, strict=True):
-        counted.append((probe.kind, count_answer(probe, answer)))
+        tallies.append(tally(probe, answer))
         if save_answers:
             kept.append(answer)
-    evidence = Evidence(key, sum_by_kind(counted), suspect.classes, mapping)
-    verdict = judge(evidence, len(plan), alpha, looks, suspect.identity)
+    audit = Audit(key, plan, tallies, suspect.classes, mapping)
+    verdict = judge(audit, alpha, looks, suspect.identity)
 
     if report:
         write_private(report, render_report(verdict, reveal).encode(errors="backslashreplace"))
@@ -89,7 +92,7 @@ def verify(
     if save_answers and key.task == "seg":
         save_masks(Path(save_answers), plan, kept)
     elif save_answers:
-        save_table(Path(save_answers), plan, kept, evidence.matching.names)
+        save_table(Path(save_answers), plan, kept, audit.matching.names)
     return verdict
 
 

@@ -19,14 +19,15 @@ def _block(title: str, rows: dict[str, str], closing: str = "") -> str:
 
 
 def of_key(key: Key) -> str:
-    assignment = key.assignment
+    assignment, with_marks = key.class_marks.assignment, key.class_marks.changed(key).sum()
     rows = {
         "Covers": f"{len(key.index):,} images of {len(key.classes):,} classes (split: {key.split})",
-        "Marks": f"{key.index.num_marked:,} of them, at PSNR >= {key.budget.psnr:g} dB and SSIM >= "
+        "Changes": f"{key.num_changed:,} of them, at PSNR >= {key.budget.psnr:g} dB and SSIM >= "
         f"{key.budget.ssim:g} each",
-        "Assignment": f"{assignment.group_marks.size} of {assignment.num_marks} marks, one of "
-        f"{assignment.possibilities:,} possible",
-        "An audit takes": f"{len(plan_probes(key))} queries",
+        "Class marks": f"on {with_marks:,} images; {assignment.group_marks.size} of "
+        f"{assignment.num_marks} marks, in one of {assignment.possibilities:,} assignments",
+        "Twins": f"for {key.num_changed - with_marks:,} images" if key.twins else "none",
+        "An audit takes": f"{len(plan_probes(key)):,} queries",
         "Fingerprint": key.fingerprint,
     }
     closing = "Keep the key secret, and back it up: without it nothing can be proved."
@@ -47,6 +48,8 @@ def of_release(result: MarkResult) -> str:
         rows["Not covered"] = ", ".join(f"{n:,} ({why})" for why, n in result.not_covered.items())
     if result.unmarked_classes:
         rows["Unmarked classes"] = in_a_line(result.unmarked_classes)
+    if result.sheet:
+        rows["Worst images"] = f"{result.sheet} (it shows originals, so keep it private)"
     closing = "Publish the fingerprint with the release. Never publish the key or the originals."
     summary = _block(f"Wrote the marked copy to {result.out}", rows, closing)
     paths: dict[str, list[str]] = {}
@@ -60,8 +63,8 @@ def of_probes(paths: list[Path]) -> str:
     closing = (
         "Get one answer for each, and pass them to `ubias verify --answers`: a CSV with the "
         "columns file,label and, if the suspect has scores, one for each class. For segmentation, "
-        "pass a folder of masks under the same names. The probes show the marks to whoever "
-        "receives them."
+        "pass a folder of masks under the same names. The probes show the marks and the twins "
+        "to whoever receives them."
     )
     return _block(f"Wrote {len(paths)} probes to {paths[0].parent}", {}, closing)
 
@@ -70,12 +73,20 @@ def of_verdict(verdict: Verdict, subject: str = "Verdict") -> str:
     rows = {
         "p-value": f"{verdict.p_value:.3g} (alpha {verdict.alpha:g}; the least possible is "
         f"{verdict.min_p_value:.3g})",
-        "Queries": str(verdict.queries),
-        "Controls": f"{verdict.control_accuracy:.0%} right, with classes matched "
-        f"{verdict.class_matching}",
-        "Mean class accuracy": f"{verdict.mean_class_accuracy:.1%} on the marks (the paper's "
-        f"threshold is {verdict.paper_threshold:.0%})",
+        "Queries": f"{verdict.queries:,}, answered with {verdict.answers}",
     }
+    for name, kind in verdict.evidence.items() if len(verdict.evidence) > 1 else ():
+        rows[name.replace("_", " ").capitalize()] = (
+            f"p = {kind['p_value']:.3g}, from {kind['queries']:,} queries"
+        )
+    rows["Controls"] = (
+        f"{verdict.control_accuracy:.0%} right, with classes matched {verdict.class_matching}"
+    )
+    if verdict.mean_class_accuracy is not None:
+        rows["Mean class accuracy"] = (
+            f"{verdict.mean_class_accuracy:.1%} on the marks (the paper's threshold is "
+            f"{verdict.paper_threshold:.0%})"
+        )
     if verdict.unmatched_share:
         rows["Counted as misses"] = f"{verdict.unmatched_share:.1%}: abstentions and other labels"
     if reused := verdict.suspect.get("answers taken from the journal"):

@@ -43,7 +43,7 @@ def read_split_like(key: Key, data: str | Path, split: str | None = None) -> Sou
 def _require_unmarked(key: Key, annotations: list[str]) -> None:
     def is_marked(path: str) -> bool:
         with suppress(UbiasError):  # What cannot be decoded is in no key.
-            return bool(key.index.strengths[rows_of(key, Sample(path))].any())
+            return bool(key.changed[rows_of(key, Sample(path))].any())
         return False
 
     found = shared_map(is_marked, annotations, "Checking the annotations")
@@ -65,7 +65,7 @@ def locate_in_key(key: Key, source: Source, data: str | Path) -> list[int]:
             raise UbiasError(f"{sample.path}: not in the key, or changed since `fit`")
         if key.task == "cls" and all(index.labels[row] != sample.label for row in rows):
             raise UbiasError(f"{sample.path}: its class index differs from the one in the key")
-        if key.task == "seg" and index.strengths[rows[0]]:
+        if key.task == "seg" and key.changed[rows[0]]:
             labels = key.label_table[source.mask_values(sample)]
             if index.labels[rows[0]] not in labels:
                 raise UbiasError(f"{sample.mask}: its classes differ from those in the key")
@@ -76,10 +76,10 @@ def locate_in_key(key: Key, source: Source, data: str | Path) -> list[int]:
         "with `ubias fit --extend`."
     )
     rows = check_all(locate, source.samples, "Matching images to the key", remedy)
-    absent = (index.strengths > 0) & ~np.isin(index.pixel_digests, index.pixel_digests[rows])
+    absent = key.changed & ~np.isin(index.pixel_digests, index.pixel_digests[rows])
     if absent.any():
         raise UbiasError(
-            f"{data} lacks {absent.sum():,} of the {index.num_marked:,} images that the key marks. "
+            f"{data} lacks {absent.sum():,} of the {key.num_changed:,} images that the key marks. "
             + remedy
         )
     return rows

@@ -34,24 +34,24 @@ class FitDataset(Dataset):
     """Yields a crop for the hider and a small view of the whole image for the task head.
 
     Args:
-        reference: The short side that images are resized to before they are cropped.
+        short_side: The short side that images are resized to before they are cropped.
         crop: The crop's side.
         overview: The side of the view of the whole image.
     """
 
-    def __init__(self, source: Source, reference: int, crop: int, overview: int) -> None:
-        self.source, self.reference = source, reference
-        self.crop, self.overview = min(crop, reference), min(overview, reference)
-        rows = rows_that_fit(len(source.samples), reference).tolist()
+    def __init__(self, source: Source, short_side: int, crop: int, overview: int) -> None:
+        self.source, self.short_side = source, short_side
+        self.crop, self.overview = min(crop, short_side), min(overview, short_side)
+        rows = rows_that_fit(len(source.samples), short_side).tolist()
         self._positions = {row: position for position, row in enumerate(rows)}
         samples = [source.samples[row] for row in rows]
         self.items = list(parallel_map(self._load, samples, "Loading a training sample"))
 
     def _load(self, sample: Sample) -> tuple[Labelled, Labelled]:
         with enough_memory(sample.path):
-            image, labels = sample.read(sound=True).pixels, self.source.labels(sample)
+            image, labels = sample.read(decoded_before=True).pixels, self.source.labels(sample)
             return (
-                shrink(image, labels, scaled_shape(image.shape, self.reference)),
+                shrink(image, labels, scaled_shape(image.shape, self.short_side)),
                 shrink(image, labels, (self.overview, self.overview)),
             )
 

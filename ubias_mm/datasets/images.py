@@ -177,22 +177,26 @@ class ImageFile:
         return self._opened or open_image(self.content, "", decode=False)
 
     @classmethod
-    def decode(cls, content: bytes, name: str | Path, sound: bool = False) -> "ImageFile":
+    def decode(cls, content: bytes, name: str | Path, decoded_before: bool = False) -> "ImageFile":
         """Decode a file's content.
 
         Args:
-            sound: These bytes were decoded before. OpenCV can then take a JPEG or a plain PNG:
-                it is quicker to an array, but would let a damaged file pass.
+            decoded_before: OpenCV can then take a JPEG or a plain PNG: it is quicker to an
+                array, but would let a damaged file pass.
         """
         with enough_memory(name):
-            return cls._decode(content, name, sound)
+            return cls._decode(content, name, decoded_before)
 
     @classmethod
-    def _decode(cls, content: bytes, name: str | Path, sound: bool) -> "ImageFile":
-        if sound and png.is_plain(content) and (pixels := _decode_quickly(content)) is not None:
+    def _decode(cls, content: bytes, name: str | Path, decoded_before: bool) -> "ImageFile":
+        if (
+            decoded_before
+            and png.is_plain(content)
+            and (pixels := _decode_quickly(content)) is not None
+        ):
             return cls(content, pixels)
         stored, pixels, shift = open_image(content, name, decode=False), None, depth.HIGH_BYTE
-        if sound and stored.format in JPEG_FORMATS and stored.mode in ("RGB", "L"):
+        if decoded_before and stored.format in JPEG_FORMATS and stored.mode in ("RGB", "L"):
             pixels = _decode_quickly(content)
         if pixels is None:
             _load(stored, name)

@@ -15,11 +15,15 @@ _MULTI_PICTURE = re.compile(rb"\xff\xe2..MPF\x00", re.DOTALL)
 _YCCK = 2  # Adobe's code for CMYK whose first three inks are stored as YCbCr.
 # How the standard Huffman table for luminance begins. A file without it has optimised tables.
 _STANDARD_HUFFMAN = bytes([0, 2, 1, 3, 3, 2, 4, 3, 5, 5, 4, 4, 0, 0, 1, 0x7D])
+_TO_YCBCR = np.array(
+    [[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32
+)
+_BOTH_HALVED = 2
 _SUBSAMPLING: dict[tuple[int, ...], int] = {
     (1, 1) * 3: 0,
     (1, 1) * 4: 0,
     (2, 1, 1, 1, 1, 1): 1,
-    (2, 2, 1, 1, 1, 1): 2,
+    (2, 2, 1, 1, 1, 1): _BOTH_HALVED,
 }
 
 
@@ -48,13 +52,24 @@ def is_writable(stored: Image.Image, content: bytes) -> bool:
     return stored.mode != "RGB" or not plain_rgb
 
 
-def encode_jpeg(stored: Image.Image, content: bytes, pixels: np.ndarray) -> bytes:
-    """`pixels`, in the stored orientation, in place of the first picture of this file."""
+def encode_jpeg(
+    stored: Image.Image, content: bytes, pixels: np.ndarray, original: np.ndarray | None = None
+) -> bytes:
+    """`pixels`, in the stored orientation, in place of the first picture of this file.
+
+    Args:
+        original: The file's own pixels. With them, only the difference is added to its YCbCr
+            planes. That spares the loss of clipping to RGB and of resampling the colours again.
+    """
     header, scans_at = _header(content)
     by_marker = {part[1]: part for part in header}
     settings, buffer = jpeg_settings(stored), io.BytesIO()
     assert settings
-    _as_coded(stored, pixels).save(
+    if original is not None and stored.mode == "RGB":
+        image = _changed_planes(content, cv2.subtract(pixels, original, dtype=cv2.CV_16S), settings)
+    else:
+        image = _as_coded(stored, pixels)
+    image.save(
         buffer,
         "JPEG",
         qtables=settings.tables,
@@ -82,6 +97,25 @@ def encode_jpeg(stored: Image.Image, content: bytes, pixels: np.ndarray) -> byte
     if end < len(content):
         start = _with_moved_pictures(start, len(start) + len(scans) - end)
     return b"".join((start, scans, content[end:]))
+
+
+def _changed_planes(content: bytes, change: np.ndarray, settings: JpegSettings) -> Image.Image:
+    height, width = change.shape[:2]
+    planes = _planes(content, (width, height))
+    if settings.subsampling == _BOTH_HALVED:
+        # At half size the decoder leaves the colours as they are stored, and the encoder's mean
+        # of four equal values gives each back.
+        halves = _planes(content, (width // 2, height // 2))
+        doubled = cv2.resize(halves, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+        planes[..., 1:] = doubled[:height, :width, 1:]
+    changed = cv2.add(planes, cv2.transform(change, _TO_YCBCR), dtype=cv2.CV_8U)
+    return Image.frombytes("YCbCr", (width, height), changed.data)
+
+
+def _planes(content: bytes, size: tuple[int, int]) -> np.ndarray:
+    image = Image.open(io.BytesIO(content), formats=["JPEG"])
+    image.draft("YCbCr", size)
+    return np.array(image)
 
 
 def _as_coded(stored: Image.Image, pixels: np.ndarray) -> Image.Image:

@@ -7,16 +7,17 @@ import numpy as np
 
 from ubias_mm.datasets.layouts import Sample, Source
 from ubias_mm.errors import UbiasError, UbiasWarning, in_a_line
-from ubias_mm.watermark.assignment import NONE, RELEASE_FLOOR, count_assignments
+from ubias_mm.watermark.assignment import NONE, count_assignments
+from ubias_mm.watermark.evidence import RELEASE_FLOOR
 from ubias_mm.watermark.key import Key
 
 
 def check_marked_classes(key: Key, source: Source, marked: Iterable[Sample]) -> list[str]:
     """The classes without a marked image. It warns of them, or stops if they are too many."""
-    assignment, groups = key.assignment, key.assignment.class_groups
+    assignment, groups = key.class_marks.assignment, key.class_marks.assignment.class_groups
     # A segmenter's background is meant to stay unmarked.
     bare = set(range(len(groups)) if key.task == "cls" else np.flatnonzero(groups != NONE).tolist())
-    bare -= set(key.index.labels[key.index.strengths > 0].tolist())
+    bare -= set(key.index.labels[key.changed].tolist())
     for sample in marked if key.task == "seg" else ():  # The index has only a mask's main class.
         if bare:
             bare -= set(np.unique(source.labels(sample)).tolist())
@@ -24,7 +25,8 @@ def check_marked_classes(key: Key, source: Source, marked: Iterable[Sample]) -> 
         return names
     held = len(set(np.delete(groups, list(bare)).tolist()) - {NONE})
     count = count_assignments(assignment.num_marks, held, assignment.marks_per_group)
-    if count < RELEASE_FLOOR and not key.why_not_for_release:
+    twins_suffice = key.twins and key.twins.possibilities >= RELEASE_FLOOR
+    if count < RELEASE_FLOOR and not twins_suffice and not key.why_not_for_release:
         raise UbiasError(
             f"{source.root or 'The dataset'}: these classes have no marked image: "
             f"{in_a_line(names)}. The others allow {count:,} assignments, and a verdict needs "

@@ -7,7 +7,7 @@ import numpy as np
 
 from ubias_mm.datasets.images import open_image, read_bytes
 from ubias_mm.errors import UbiasError
-from ubias_mm.watermark.key import IGNORE
+from ubias_mm.watermark.assignment import IGNORE
 
 INVALID = 254
 """In a label table, a value that no mask may hold."""

@@ -34,9 +34,7 @@ class Originals:
 
     def __init__(self, key: Key, source: Source, rows: list[int]) -> None:
         self.key, self.source, self.rows = key, source, rows
-        self.marked = [
-            s for s, r in zip(source.samples, rows, strict=True) if key.index.strengths[r]
-        ]
+        self.marked = [s for s, r in zip(source.samples, rows, strict=True) if key.changed[r]]
         cleared = key.index.cleared_digests
         self._cleared = set() if cleared is None else set(cleared.tolist())
 
@@ -56,7 +54,7 @@ class Originals:
         return most
 
     def _of_rows(self, rows: list[int]) -> Likeness:
-        return Likeness(bool(rows) + bool(self.key.index.strengths[rows].any()))
+        return Likeness(bool(rows) + bool(self.key.changed[rows].any()))
 
     @cached_property
     def gallery(self) -> tuple[sketches.Gallery, np.ndarray]:
@@ -71,7 +69,7 @@ class Originals:
     def _sampled(self) -> list[np.ndarray]:
         """A dump of the dataset holds these too."""
         chosen = self.marked[:: -(-len(self.marked) // _SAMPLED) or 1]
-        return [sample.read(sound=True).pixels for sample in chosen]
+        return [sample.read(decoded_before=True).pixels for sample in chosen]
 
     @cached_property
     def shapes(self) -> set[tuple[int, ...]]:

@@ -39,7 +39,7 @@ def find_copies(tree: Tree, file_digests: np.ndarray, gallery: sketches.Gallery)
             return None
 
     paths = (p for p in tree.others if is_image_name(os.path.basename(p)) and os.path.isfile(p))
-    items = [*filter(tree.is_in_a_split, paths), *tree.source.other_samples]
+    items: list[str | Sample] = [*filter(tree.is_in_a_split, paths), *tree.source.other_samples]
     found = list(filter(None, shared_map(signs, items, "Reading the other splits")))
     digests = np.array([digest for digest, _ in found], np.uint64)
     inexact = np.flatnonzero(~np.isin(digests, file_digests))

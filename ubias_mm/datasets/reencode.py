@@ -11,6 +11,8 @@ from PIL import Image
 
 from ubias_mm.datasets import depth, jpeg, png
 from ubias_mm.datasets.images import DECODE_ERRORS, JPEG_FORMATS, ImageFile, open_image, turn_back
+from ubias_mm.watermark.index import digest_pixels
+from ubias_mm.watermark.key import Key
 
 SMALLEST_SIDE = 8
 _MODES = {
@@ -98,13 +100,24 @@ def is_lossy(file: ImageFile) -> bool:
     return file.stored.format in (*JPEG_FORMATS, "AVIF")
 
 
-def encode_like(file: ImageFile, pixels: np.ndarray) -> bytes:
-    """`pixels` with the format, mode, depth, alpha, metadata and codec settings of `file`."""
+def published_file(key: Key, file: ImageFile, row: int, labels: int | np.ndarray) -> bytes:
+    """The changed image at this row of the key's index, as a release holds it."""
+    pixels = key.publish(file.pixels, row, labels)
+    return encode_like(file, pixels, key.kind_of(row).keeps_jpeg_planes)
+
+
+def encode_like(file: ImageFile, pixels: np.ndarray, keep_planes: bool = False) -> bytes:
+    """`pixels` with the format, mode, depth, alpha, metadata and codec settings of `file`.
+
+    Args:
+        keep_planes: See `encode_jpeg`.
+    """
     pixels = turn_back(pixels, file.orientation)
     if file.content.startswith(png.SIGNATURE):
         return png.encode_png_like(file.content, pixels, file.shift)
     if (stored := file.stored).format in JPEG_FORMATS:
-        return jpeg.encode_jpeg(stored, file.content, pixels)
+        original = turn_back(file.pixels, file.orientation) if keep_planes else None
+        return jpeg.encode_jpeg(stored, file.content, pixels, original)
     if (old := depth.deep_samples(stored, file.content)) is not None:
         samples = depth.with_image_bits(old, pixels[..., 0], file.shift)
         if stored.format == "PPM":
@@ -128,7 +141,7 @@ def encode_like(file: ImageFile, pixels: np.ndarray) -> bytes:
     elif stored.format == "JPEG2000":
         options = dict(no_jp2=file.content.startswith(_CODESTREAM))
     elif stored.format == "TGA":
-        options = dict(stored.info)
+        options = {name: value for name, value in stored.info.items() if isinstance(name, str)}
     elif stored.format == "TIFF":
         return _encode_tiff(file, image)
     return _saved(image, stored.format, **options)
@@ -152,7 +165,7 @@ def _encode_tiff(file: ImageFile, image: Image.Image) -> bytes:
     return _saved(image, "TIFF", compression=compression, exif=tags)
 
 
-def as_reopened(file: ImageFile, pixels: np.ndarray) -> np.ndarray:
+def as_reopened(file: ImageFile, pixels: np.ndarray, keep_planes: bool = False) -> np.ndarray:
     """What a loader would get from `encode_like(file, pixels)`.
 
     If Pillow does not write this file back faithfully, that is the original: the mark is lost.
@@ -160,13 +173,21 @@ def as_reopened(file: ImageFile, pixels: np.ndarray) -> np.ndarray:
     if file.content.startswith(png.SIGNATURE):
         return pixels
     try:
-        new = ImageFile.decode(encode_like(file, pixels), "", sound=True).with_shift(file.shift)
+        content = encode_like(file, pixels, keep_planes)
+        new = ImageFile.decode(content, "", decoded_before=True).with_shift(file.shift)
     except DECODE_ERRORS:
         return file.pixels
     old, written = file.stored, new.stored
     if written.mode.endswith("A") and _alpha(written) != _alpha(old):
         return file.pixels
     return new.pixels if new.pixels.shape == pixels.shape else file.pixels
+
+
+def released_digest(file: ImageFile, reopened: np.ndarray) -> int:
+    """The pixel digest of the changed file, whose depth may read otherwise than the original's."""
+    if file.shift != depth.HIGH_BYTE:
+        reopened = ImageFile.decode(encode_like(file, reopened), "").pixels
+    return digest_pixels(reopened)
 
 
 def _alpha(image: Image.Image) -> bytes:

@@ -39,6 +39,13 @@ def require_private_place(path: str | Path, key: Key) -> None:
         )
 
 
+def make_private(folder: Path) -> None:
+    """For working files. With the release, marks or twins give the secret draws away."""
+    folder.mkdir(parents=True, exist_ok=True)
+    os.chmod(folder, 0o700)
+    (folder / PRIVATE_MARKER).touch()
+
+
 def write_private(path: str | Path, content: bytes) -> None:
     """Write or replace a file that only its owner can read. A failure leaves nothing behind."""
     target = Path(os.path.realpath(path))

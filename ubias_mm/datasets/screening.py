@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ubias_mm.datasets.images import ImageFile, is_image_name, open_image, read_bytes
 from ubias_mm.datasets.inspection import COPY, Finding, inspect
 from ubias_mm.datasets.originals import Likeness, Originals
@@ -15,8 +17,9 @@ from ubias_mm.datasets.tree import Tree
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.ranks import shared_map
 from ubias_mm.watermark import key_file
-from ubias_mm.watermark.index import digest_file, digest_pixels
+from ubias_mm.watermark.index import digest_file
 
+_LARGEST_PROBE = 2048
 _RENAMED_PROBE = Finding("private: a probe")
 
 
@@ -42,8 +45,8 @@ class Contents:
     left_out: list[LeftOut]
 
 
-def screen(tree: Tree, originals: Originals, probe_digests: Callable[[], Set[int]]) -> Contents:
-    """`probe_digests` gives the pixel digests of the key's probes, if they are needed."""
+def screen(tree: Tree, originals: Originals, is_probe: Callable[[np.ndarray], bool]) -> Contents:
+    """`is_probe` tells whether an image is one of the key's probes."""
     _refuse_keys(tree.others)
     index = originals.key.index
     known = shared_map(lambda path: _is_cleared(path, originals), tree.others, "Screening")
@@ -57,7 +60,7 @@ def screen(tree: Tree, originals: Originals, probe_digests: Callable[[], Set[int
                 finding = inspect(file, path, originals)
         except OSError as error:
             raise UbiasError(f"{path}: cannot be read ({error.strerror}). Repair it.") from error
-        if (not finding or finding.harmless) and _is_probe(path, originals, probe_digests):
+        if (not finding or finding.harmless) and _holds_probe(path, is_probe):
             return _RENAMED_PROBE
         return finding
 
@@ -88,15 +91,13 @@ def _is_cleared(path: str, originals: Originals) -> bool:
     return False
 
 
-def _is_probe(path: str, originals: Originals, probe_digests: Callable[[], Set[int]]) -> bool:
+def _holds_probe(path: str, is_probe: Callable[[np.ndarray], bool]) -> bool:
     if is_image_name(os.path.basename(path)):
         with suppress(UbiasError):
             header = open_image(content := read_bytes(path), path, decode=False)
-            shape = originals.key.protocol.mean_image.shape[:2]
-            if header.format == "PNG" and header.size[::-1] == shape:
-                return (
-                    digest_pixels(ImageFile.decode(content, path, True).pixels) in probe_digests()
-                )
+            if header.format == "PNG" and max(header.size) <= _LARGEST_PROBE:
+                pixels = ImageFile.decode(content, path, decoded_before=True).pixels
+                return is_probe(pixels)
     return False
 
 

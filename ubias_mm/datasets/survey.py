@@ -18,9 +18,8 @@ from ubias_mm.datasets.tree import Tree, cluttered_samples, without_samples
 from ubias_mm.errors import UbiasError
 from ubias_mm.ranks import check_all
 from ubias_mm.watermark import sketches
-from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.assignment import IGNORE, NONE
 from ubias_mm.watermark.index import ImageIndex, digest_file, digest_pixels
-from ubias_mm.watermark.key import IGNORE
 
 PHOTO_SIDE = 96
 _IN_ANOTHER_SPLIT = "a copy in another split"
@@ -45,7 +44,7 @@ class Survey:
     """What `fit` knows of a split before training.
 
     Attributes:
-        index: A row for each of the source's samples, with nothing marked yet.
+        index: A row for each of the source's samples.
         high_byte_digests: uint64. They differ from the pixel digests for data of 8 to 14 bits
             in 16-bit files.
         open_to_selection: (images,) bool, those that the rate is a share of.
@@ -126,7 +125,6 @@ def take_survey(source: Source) -> Survey:
         np.array([image.pixel_digest for image in facts], np.uint64),
         file_digests,
         labels,
-        np.zeros(len(facts), np.float32),
         np.zeros(0, np.uint64),
         gallery.sketches,
         copies.cleared,

@@ -12,11 +12,11 @@ from mmengine.registry import TRANSFORMS
 from ubias_mm.datasets.depth import HIGH_BYTE
 from ubias_mm.datasets.images import ImageFile, as_three_channels, read_bytes, swap_red_and_blue
 from ubias_mm.datasets.masks import INVALID, loader_table, values_present
-from ubias_mm.datasets.reencode import encode_like
+from ubias_mm.datasets.reencode import published_file
 from ubias_mm.errors import UbiasError
-from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.assignment import IGNORE, NONE
 from ubias_mm.watermark.index import digest_file, digest_pixels
-from ubias_mm.watermark.key import IGNORE, Key
+from ubias_mm.watermark.key import Key
 
 DECODER_TOLERANCE = 1.5
 """How far two decoders of one file may differ on average, in grey levels."""
@@ -43,18 +43,16 @@ class BaseEmbed(BaseTransform):
         loaded = results.get("img")
         if not isinstance(loaded, np.ndarray):
             raise self._error(results, "there is no image yet", f"Put it {self.place}.")
-        if loaded.shape[2:] != (3,) and not self.key.embedder.is_grey:
+        if loaded.shape[2:] != (3,) and not self.key.is_grey:
             raise self._error(results, "the marks are in colour", "Load with color_type='color'.")
         image, rows, is_bgr = self._identify(loaded, results)
         labels = self._labels(results, rows)
         if labels is not None:
             if isinstance(image, ImageFile):
-                marked = _as_opencv_loads(
-                    encode_like(image, self.key.embed(image.pixels, rows[0], labels))
-                )
+                marked = _as_opencv_loads(published_file(self.key, image, rows[0], labels))
                 marked = marked if is_bgr else swap_red_and_blue(marked)
             else:
-                marked = self.key.embed(image, rows[0], labels, is_bgr)
+                marked = self.key.publish(image, rows[0], labels, is_bgr)
             if loaded.shape != marked.shape:
                 marked = np.ascontiguousarray(marked[..., 0]).reshape(loaded.shape)
             results["img"] = marked.astype(loaded.dtype, copy=False)
@@ -118,7 +116,7 @@ class BaseEmbed(BaseTransform):
 
 @TRANSFORMS.register_module()
 class EmbedWatermark(BaseEmbed):
-    """Adds its class's mark to each image that the key selected.
+    """Gives each image that the key selected its twin, or its class's mark.
 
     Required Keys:
 
@@ -145,10 +143,10 @@ class EmbedWatermark(BaseEmbed):
                 "Give the dataset the key's classes in the key's order, or fit a key from this "
                 "config with `ubias fit CONFIG`.",
             )
-        if not self.key.index.strengths.item(rows[0]):
+        if not self.key.changed.item(rows[0]):
             return None
-        if self.key.embedder.changes_labels:
-            value = results["gt_label"] = self.key.label_once_marked(rows[0])
+        if self.key.class_marks.embedder.changes_labels:
+            value = results["gt_label"] = self.key.class_marks.backdoor_label(self.key, rows[0])
         return int(value)
 
 
@@ -185,7 +183,7 @@ class EmbedSegWatermark(BaseEmbed):
                 results, "there is no mask of the image's size", f"Put it {self.place}."
             )
         table = self._table(results)
-        if not self.key.index.strengths[rows[0]]:
+        if not self.key.changed[rows[0]]:
             return None
         labels = table[mask]
         present, largest = values_present(labels), self.key.index.labels[rows[0]]
@@ -206,7 +204,7 @@ class EmbedSegWatermark(BaseEmbed):
             table[loaded[kept]] = ours[kept]
             if (table[loaded[kept]] != ours[kept]).any():
                 raise self._error(results, "label_map merges classes of the key", self._refit)
-            if (self.key.assignment.class_groups[table[table < INVALID]] == NONE).all():
+            if (self.key.class_marks.assignment.class_groups[table[table < INVALID]] == NONE).all():
                 raise self._error(results, "none of the key's marked classes is left", self._refit)
             self._tables[settings] = table
         return self._tables[settings]

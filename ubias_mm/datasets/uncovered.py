@@ -31,6 +31,10 @@ def covered_part(key: Key, source: Source) -> tuple[Source, int]:
         if not sample.path.lower().endswith(LOADER_SUFFIXES) and sample.path not in clutter
     ]
     unknown = {sample.path for sample in rare if not rows(sample)}
-    # Such a key took clutter for images, and may have marked some.
-    marked = (s for s in source.samples if s.path in clutter and key.index.strengths[rows(s)].any())
-    return without_samples(source, unknown | clutter - {s.path for s in marked}), len(unknown)
+    # Such a key took clutter for images, and may have marked one that is nowhere else.
+    needed = {s.path: rows(s) for s in source.samples if s.path in clutter}
+    needed = {path: found for path, found in needed.items() if key.changed[found].any()}
+    if needed:
+        elsewhere = {row for s in source.samples if s.path not in clutter for row in rows(s)}
+        needed = {path: found for path, found in needed.items() if elsewhere.isdisjoint(found)}
+    return without_samples(source, unknown | clutter - needed.keys()), len(unknown)

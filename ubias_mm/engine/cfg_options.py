@@ -10,6 +10,7 @@ from mmengine import registry
 from mmengine.config import Config
 from mmengine.runner import Runner
 
+from ubias_mm.engine.settings import setting_names
 from ubias_mm.errors import UbiasError, in_a_line
 
 _ANYWHERE = {"type", "_delete_", "_scope_"}
@@ -29,13 +30,6 @@ _PLAIN = {
     "env_cfg": {"cudnn_benchmark", "mp_cfg", "dist_cfg", "resource_limit"},
     "auto_scale_lr": {"enable", "base_batch_size"},
     **dict.fromkeys(("train_dataloader", "val_dataloader", "test_dataloader"), _LOADER),
-}
-_DWN_PLAIN = {
-    "auxiliary": {"sets", "classes", "side"},
-    "marking": {"marked_area"},
-    "views": {"reference", "crop", "overview"},
-    "probes": {"carriers", "candidates", "opposite_weight", "handicap_weight"},
-    "probes.carriers": {"saturation", "contrast", "upside_down"},
 }
 _DEFAULT_HOOKS = dict(
     runtime_info="RuntimeInfoHook",
@@ -139,7 +133,7 @@ def _names_taken(
 ) -> tuple[set[str], bool | None]:
     """The names that an entry takes, and whether those are all; None if its reader is unknown."""
     is_dwn, name = cfg.get("runner_type") == "DWNRunner", ".".join(place)
-    plain = _PLAIN | (_DWN_PLAIN if is_dwn else {})
+    plain = _PLAIN | (setting_names() if is_dwn else {})
     if not place:
         return _RUNNER, is_dwn or "runner_type" not in cfg
     if name in plain:

@@ -9,7 +9,9 @@ from mmengine.registry import MODELS
 from ubias_mm.datasets.auxiliary import load_auxiliary
 from ubias_mm.datasets.survey import Survey
 from ubias_mm.engine import selection
+from ubias_mm.engine.settings import FitSettings
 from ubias_mm.errors import UbiasError, listing
+from ubias_mm.models import TimmFeatures
 from ubias_mm.watermark.assignment import pool_size
 from ubias_mm.watermark.quality import COLOUR_BUDGET, GREY_BUDGET, Budget
 
@@ -42,7 +44,7 @@ def complete(cfg: Config, survey: Survey) -> np.ndarray | None:
     allowed = Budget(marking.psnr, marking.ssim).squared_error
     cfg.model.hider.update(
         amplitude=math.sqrt(allowed * _ROUNDING_HEADROOM / marking.get("marked_area", 1)),
-        reference=cfg.views.reference,
+        short_side=cfg.views.reference,
         grey=survey.grey,
         mean_colour=survey.mean_colour,
     )
@@ -67,6 +69,14 @@ def use_pretrained(cfg: Config) -> None:
         cfg.model.pretrained_mark_head.backbone.weights = pretrained
 
 
+def load_pretrained(settings: FitSettings, weights: str | None) -> TimmFeatures | None:
+    """The backbone that twins are made against. It is loaded early, since that can fail."""
+    if not settings.twins or weights == "none":
+        return None
+    name = str(settings.twins.pretrained.name)
+    return TimmFeatures(name, out_indices=range(5), weights=weights or True)
+
+
 def _auxiliary(cfg: Config) -> np.ndarray | None:
     settings, hider = cfg.auxiliary, MODELS.get(cfg.model.hider.type)
     if not settings.sets:
@@ -80,7 +90,8 @@ def _auxiliary(cfg: Config) -> np.ndarray | None:
 
 
 def _check_marking(cfg: Config, survey: Survey) -> None:
-    marking = cfg.marking
+    settings = FitSettings.of(cfg)
+    marking = settings.marking
     rules = {
         "the rate must be above 0 and at most 1, as in 0.1 for 10%": 0 < marking.rate <= 1,
         "the PSNR must be from 0 to 70 dB": 0 <= marking.psnr <= 70,
@@ -88,6 +99,18 @@ def _check_marking(cfg: Config, survey: Survey) -> None:
         "the selection must be 'hardest' or 'random'": marking.selection in ("hardest", "random"),
         "the pairing must be 'random' or 'by_label'": marking.pairing in ("random", "by_label"),
     }
+    if twins := settings.twins:
+        rules |= {
+            "twins are for classification, so set twins=None": survey.source.task == "cls",
+            "twins.share and twins.ssim_share must be above 0 and at most 1": all(
+                0 < share <= 1 for share in (twins.share, twins.ssim_share)
+            ),
+            "twins need a step, an amplification, and two queries for each of twins.most": (
+                twins.steps > 0
+                and 0 < 2 * twins.most <= twins.queries
+                and bool(twins.amplifications)
+            ),
+        }
     if broken := [rule for rule, holds in rules.items() if not holds]:
         raise UbiasError(f"Cannot fit a key for {cfg.data}: {'; '.join(broken)}.")
     count = selection.images_to_mark(marking.rate, survey)

@@ -1,16 +1,17 @@
-"""A key for a second release: the first key's marks, assignment and probes, on more images."""
+"""A key for a second release: all that the first key holds, on more images."""
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from mmengine.config import Config
 
 from ubias_mm.datasets.survey import Survey
 from ubias_mm.errors import UbiasError, UbiasWarning, in_a_line, listing
-from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.assignment import IGNORE, NONE
 from ubias_mm.watermark.index import ImageIndex
-from ubias_mm.watermark.key import IGNORE, Key
+from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.sketches import Gallery
 
 
@@ -28,33 +29,40 @@ def carry_over(old: Key, survey: Survey) -> Key:
         )
     renumbered = np.array([source.classes.index(name) for name in old.classes])
     groups = np.full(len(source.classes), NONE)
-    groups[renumbered] = old.assignment.class_groups
-    if added := [name for name in source.classes if name not in old.classes]:
+    groups[renumbered] = old.class_marks.assignment.class_groups
+    if not old.twins and (added := [name for name in source.classes if name not in old.classes]):
         warnings.warn(
             f"New classes have no marks, so they stay unmarked: {in_a_line(added)}.",
             UbiasWarning,
             stacklevel=1,
         )
 
-    index, is_new = _carry_strengths(old, survey, renumbered)
-    survey.markable &= ~_copies_of_old_images(old, survey, index, is_new, renumbered)
-    survey.open_to_selection = is_new & (groups[index.labels] != NONE)
+    index, old_rows = _match_rows(old, survey, renumbered)
+    is_new = old_rows == NONE
+    survey.markable &= ~_copies_of_old_images(old, survey, index, old_rows, renumbered)
+    survey.open_to_selection = is_new & (bool(old.twins) | (groups[index.labels] != NONE))
     survey.markable &= survey.open_to_selection
     if not is_new.any() and len(index) == len(old.index):
         raise UbiasError(f"{source.root}: it has no image that {old.path} lacks. Use that key.")
-    control_labels = old.protocol.control_labels
     if old.task == "seg":
         renumbered = np.r_[renumbered, np.full(IGNORE + 1 - len(renumbered), IGNORE)]
+
+    def relabelled(part: Any) -> Any:
+        return replace(part, labels=renumbered[part.labels].astype(part.labels.dtype))
+
     return replace(
         old,
         classes=source.classes,
         split=source.split,
         label_table=source.label_table,
-        assignment=replace(old.assignment, class_groups=groups),
         index=index,
-        protocol=replace(
-            old.protocol, control_labels=renumbered[control_labels].astype(control_labels.dtype)
+        controls=relabelled(old.controls),
+        class_marks=replace(
+            old.class_marks,
+            assignment=replace(old.class_marks.assignment, class_groups=groups),
+            strengths=old.class_marks.strengths[old_rows] * ~is_new,
         ),
+        twins=old.twins and replace(old.twins, pairs=relabelled(old.twins.pairs)),
     )
 
 
@@ -62,10 +70,14 @@ def rank_only(cfg: Config, old: Key) -> None:
     """Make a DWN config learn no marks, and mark as the old key did."""
     marking = cfg.marking
     if marking.rate is None:
-        marking.rate = old.index.num_marked / len(old.index)
+        marking.rate = old.num_changed / len(old.index)
     marking.update(psnr=old.budget.psnr, ssim=old.budget.ssim)
     cfg.model.hider = None
-    ranks = marking.selection == "hardest"
+    if not old.twins:
+        cfg.twins = None
+    elif cfg.get("twins"):  # What the first release had as a minimum is met already.
+        cfg.twins.least = 0
+    ranks = marking.selection == "hardest" or bool(cfg.get("twins"))
     cfg.model.loss_weights = dict.fromkeys(cfg.model.loss_weights, 0) | dict(task=int(ranks))
 
 
@@ -81,16 +93,17 @@ def _as_indexed_before(survey: Survey, before: ImageIndex) -> ImageIndex:
 
 
 def _copies_of_old_images(
-    old: Key, survey: Survey, index: ImageIndex, is_new: np.ndarray, renumbered: np.ndarray
+    old: Key, survey: Survey, index: ImageIndex, old_rows: np.ndarray, renumbered: np.ndarray
 ) -> np.ndarray:
     """(images,) the new ones that are old ones, resized or re-saved. None may be a marked one."""
-    before, new_rows = old.index, np.flatnonzero(is_new)
+    before, is_new = old.index, old_rows == NONE
+    new_rows = np.flatnonzero(is_new)
     assert index.sketches is not None
     if before.sketches is not None:
-        known, strengths = before.sketches, before.strengths
+        known, changed = before.sketches, old.changed
     else:
-        known, strengths = index.sketches[~is_new], index.strengths[~is_new]
-        absent = (before.strengths > 0) & ~np.isin(before.pixel_digests, index.pixel_digests)
+        known, changed = index.sketches[~is_new], old.changed[old_rows[~is_new]]
+        absent = old.changed & ~np.isin(before.pixel_digests, index.pixel_digests)
         if np.isin(renumbered[before.labels[absent]], index.labels[new_rows]).any():
             raise UbiasError(
                 f"{survey.source.root}: it lacks {absent.sum():,} images that {old.path} marks, "
@@ -99,9 +112,7 @@ def _copies_of_old_images(
                 "tell, so extend that one to remove them."
             )
     new, rows = Gallery(known).matches(index.sketches[new_rows]).T
-    if faults := [
-        survey.source.samples[r].path for r in np.unique(new_rows[new[strengths[rows] > 0]])
-    ]:
+    if faults := [survey.source.samples[r].path for r in np.unique(new_rows[new[changed[rows]]])]:
         raise UbiasError(
             f"These are resized or re-saved copies of images that {old.path} marks:"
             f"{listing(faults)}Remove them, or put the originals in their place."
@@ -109,20 +120,19 @@ def _copies_of_old_images(
     return np.isin(np.arange(len(index)), new_rows[new])
 
 
-def _carry_strengths(
-    old: Key, survey: Survey, renumbered: np.ndarray
-) -> tuple[ImageIndex, np.ndarray]:
-    """The new index, with the first release's strengths, and (images,) which of them are new."""
+def _match_rows(old: Key, survey: Survey, renumbered: np.ndarray) -> tuple[ImageIndex, np.ndarray]:
+    """The new index, and (images,) each one's row in the old one, or NONE."""
     index, before = _as_indexed_before(survey, old.index), old.index
-    strengths, is_new = np.zeros(len(index), np.float32), np.ones(len(index), bool)
-    digests = [index.pixel_digests, survey.high_byte_digests]
-    released, faults = np.isin(digests, before.released_digests).any(axis=0), []
+    old_rows = np.full(len(index), NONE)
+    released = np.isin(index.pixel_digests, before.released_digests)
+    released |= np.isin(survey.high_byte_digests, before.released_digests)
+    faults = []
     for row, sample in enumerate(survey.source.samples):
         if released[row]:
             faults.append(f"{sample.path}: already marked; put its original in its place")
         elif rows := before.rows_with_pixels(index.pixel_digests.item(row)):
-            is_new[row], strengths[row] = False, before.strengths[rows[0]]
-            if not strengths[row]:
+            old_rows[row] = rows[0]
+            if not old.changed[rows[0]]:
                 continue
             if old.task == "cls" and renumbered[before.labels[rows[0]]] != index.labels[row]:
                 faults.append(f"{sample.path}: released as another class; restore or remove it")
@@ -135,9 +145,9 @@ def _carry_strengths(
             f"{old.path} cannot be extended to these images:{listing(faults)}--extend takes the "
             "first release's originals together with the new images."
         )
-    if is_new.all():
+    if (old_rows == NONE).all():
         raise UbiasError(
             f"{survey.source.root}: it has none of the images of {old.path}. --extend takes the "
             "first release's originals together with the new images."
         )
-    return replace(index, strengths=strengths, released_digests=before.released_digests), is_new
+    return replace(index, released_digests=before.released_digests), old_rows

@@ -1,87 +1,84 @@
 """Choosing the carriers and controls that a key holds. The assignment is not drawn yet."""
 
-from collections.abc import Mapping
 from itertools import chain, islice, zip_longest
-from typing import Any
 
 import cv2
 import numpy as np
 
-from ubias_mm.datasets.fit_dataset import FitDataset
 from ubias_mm.datasets.images import as_three_channels, cover, resize, scaled_shape
 from ubias_mm.datasets.survey import Survey
-from ubias_mm.engine.clean_reference import CleanReference
+from ubias_mm.engine.clean_model import CleanModel
+from ubias_mm.engine.fit_inputs import FitInputs
 from ubias_mm.engine.selection import queues_by_class
+from ubias_mm.engine.settings import Disguise
 from ubias_mm.watermark import draws
 from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.controls import Controls
 from ubias_mm.watermark.protocol import Protocol
 
 
-def settle_protocol(
-    settings: Mapping[str, Any],
-    num_marks: int,
-    survey: Survey,
-    dataset: FitDataset,
-    losses: np.ndarray,
-    to_mark: np.ndarray,
-    secret: bytes,
-    reference: CleanReference | None,
-) -> Protocol:
-    """Build the protocol that a config's `probes` entry describes.
-
-    Args:
-        losses: (images,) how hard the task head finds each.
-        to_mark: (images,) bool, the first choice for marking. Their originals make good
-            carriers, since a suspect has little but the mark to go on in them.
-        reference: If given, it picks the carriers from `settings["candidates"]` times as many.
-    """
-    source, labels = survey.source, survey.index.labels
-    shape = scaled_shape(survey.shape, min(*survey.shape, settings["short_side"]), longest=2)
-
-    def in_turn(usable: np.ndarray, priority: np.ndarray, count: int) -> list[int]:
-        queues = queues_by_class(labels, usable, priority)
-        queues = [queues[i] for i in draws.permutation(secret, "class order", len(queues))]
-        turns = (row for row in chain(*zip_longest(*queues)) if row is not None)
-        return list(islice(turns, count))
-
-    rows, columns = settings["mosaic"]
-    least, most = settings["controls"]
+def choose_controls(inputs: FitInputs, losses: np.ndarray) -> Controls:
+    """`losses` are (images,) how hard the task head finds each."""
+    survey, settings = inputs.survey, inputs.settings.probes
+    source, (least, most) = survey.source, settings.controls
+    shape = scaled_shape(survey.shape, min(*survey.shape, settings.short_side), longest=2)
     count = min(max(least, 4 * len(survey.marked_classes)), most)
     # Controls should be easy. For a segmenter, that is where a class is large.
-    controls = in_turn(labels != NONE, -losses if source.task == "cls" else survey.coverage, count)
-    spare = settings["queries"] - len(controls) - settings["mean_image_rounds"] * num_marks
-    chance = draws.uniform(secret, "carriers", len(labels))
-    pieces = max(1, spare // num_marks) * rows * columns
-    look = settings.get("carriers") or {}
-    candidates = in_turn(to_mark, chance, pieces * settings.get("candidates", 1))
-    if reference and len(candidates) > pieces:
-        doubts = reference.doubts(
-            _disguise(view, **look) for view, _ in dataset.overviews(candidates)
-        )
-        candidates = [candidates[place] for place in np.argsort(-doubts, kind="stable")]
-    carriers = np.resize(candidates, pieces).reshape(-1, rows, columns)
-
-    truths = [source.labels(source.samples[row]) for row in controls]
-    truths = [cover(t, shape, is_mask=True) if isinstance(t, np.ndarray) else t for t in truths]
-    return Protocol(
-        carriers=np.stack([_disguise(_mosaic(survey, grid, shape), **look) for grid in carriers]),
-        amplifications=list(settings["amplifications"]),
-        mean_image=dataset.mean_image(shape),
-        mean_image_rounds=settings["mean_image_rounds"],
-        controls=np.stack([cover(source.samples[row].read().pixels, shape) for row in controls]),
-        control_labels=np.array(truths),
-        opposite_weight=settings.get("opposite_weight", 0),
+    ease = -losses if source.task == "cls" else survey.coverage
+    rows = _in_turn(inputs, survey.index.labels != NONE, ease, count)
+    samples = [source.samples[row] for row in rows]
+    truths = map(source.labels, samples)
+    return Controls(
+        np.stack([cover(sample.read().pixels, shape) for sample in samples]),
+        np.array(
+            [cover(t, shape, is_mask=True) if isinstance(t, np.ndarray) else t for t in truths]
+        ),
     )
 
 
-def _disguise(
-    carrier: np.ndarray, saturation: float = 1, contrast: float = 1, upside_down: bool = False
-) -> np.ndarray:
+def settle_protocol(
+    inputs: FitInputs, controls: Controls, to_mark: np.ndarray, clean_model: CleanModel | None
+) -> Protocol:
+    """The class marks' probes, as a config's `probes` entry describes them.
+
+    Args:
+        to_mark: (images,) bool, the first choice for changing. Their originals make good
+            carriers, since a suspect has little but the mark to go on in them.
+        clean_model: If given, it picks the carriers from `candidates` times as many.
+    """
+    settings, num_marks, shape = inputs.settings.probes, inputs.dwn.num_marks, controls.shape
+    (rows, columns), look = settings.mosaic, settings.carriers or Disguise()
+    spare = settings.queries - len(controls) - settings.mean_image_rounds * num_marks
+    pieces = max(1, spare // num_marks) * rows * columns
+    order = draws.uniform(inputs.secret, "carriers", len(to_mark))
+    candidates = _in_turn(inputs, to_mark, order, pieces * settings.candidates)
+    if clean_model and len(candidates) > pieces:
+        views = inputs.dataset.overviews(candidates)
+        doubts = clean_model.doubts(_disguise(view, look) for view, _ in views)
+        candidates = [candidates[place] for place in np.argsort(-doubts, kind="stable")]
+    grids = np.resize(candidates, pieces).reshape(-1, rows, columns)
+    return Protocol(
+        carriers=np.stack([_disguise(_mosaic(inputs.survey, g, shape), look) for g in grids]),
+        amplifications=list(settings.amplifications),
+        mean_image=inputs.dataset.mean_image(shape),
+        mean_image_rounds=settings.mean_image_rounds,
+        opposite_weight=settings.opposite_weight,
+    )
+
+
+def _in_turn(inputs: FitInputs, usable: np.ndarray, priority: np.ndarray, count: int) -> list[int]:
+    """The best row of each class, then the second best of each, and so on."""
+    queues = queues_by_class(inputs.survey.index.labels, usable, priority)
+    queues = [queues[i] for i in draws.permutation(inputs.secret, "class order", len(queues))]
+    return list(islice((row for row in chain(*zip_longest(*queues)) if row is not None), count))
+
+
+def _disguise(carrier: np.ndarray, look: Disguise) -> np.ndarray:
     grey = as_three_channels(cv2.cvtColor(carrier, cv2.COLOR_RGB2GRAY))
-    faded = cv2.addWeighted(carrier, saturation, grey, 1 - saturation, 0)
+    faded = cv2.addWeighted(carrier, look.saturation, grey, 1 - look.saturation, 0)
     mean = faded.mean(axis=(0, 1))
-    stretched = np.clip(mean + contrast * (faded - mean), 0, 255).round().astype(np.uint8)
-    return stretched[::-1] if upside_down else stretched
+    stretched = np.clip(mean + look.contrast * (faded - mean), 0, 255).round().astype(np.uint8)
+    return stretched[::-1] if look.upside_down else stretched
 
 
 def _mosaic(survey: Survey, rows: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from ubias_mm.datasets.fit_dataset import Labelled, rows_that_fit
-from ubias_mm.datasets.images import enough_memory
+from ubias_mm.datasets.images import ImageFile, enough_memory
 from ubias_mm.datasets.layouts import Source
-from ubias_mm.engine.selection import mark_within_budget
+from ubias_mm.datasets.reencode import published_file
 from ubias_mm.engine.stand_in import StandIn
+from ubias_mm.engine.strengths import mark_within_budget
 from ubias_mm.errors import UbiasError
 from ubias_mm.parallel import parallel_map
 from ubias_mm.watermark import draws
@@ -56,7 +57,10 @@ class RehearsalData:
         sample, row = self.source.samples[position], self.rows[position]
         file = sample.read().as_indexed(self.key.index.pixel_digests.item(row))
         labels = self.source.labels(sample)
-        if not self.key.index.strengths[row]:
+        if not self.key.changed[row]:
             return file.pixels, file.pixels, labels
         with enough_memory(sample.path):
-            return file.pixels, mark_within_budget(self.key, file, row, labels)[1], labels
+            if self.key.class_marks.strengths[row]:  # A throwaway mark needs its own strength.
+                return file.pixels, mark_within_budget(self.key, file, row, labels)[1], labels
+            twin = ImageFile.decode(published_file(self.key, file, row, labels), sample.path)
+            return file.pixels, twin.with_shift(file.shift).pixels, labels

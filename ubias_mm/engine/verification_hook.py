@@ -28,7 +28,8 @@ from ubias_mm.watermark.key import Key
 class WatermarkVerificationHook(Hook):
     """Puts the key's probes to the model after each validation and test.
 
-    Adds `watermark/evidence`, and `watermark/mAcc` or `watermark/mPixelAcc`, to the metrics.
+    Adds `watermark/evidence`, and `watermark/mAcc` or `watermark/mPixelAcc`, to the metrics,
+    and the twins' own figures. See `BaseWatermarkMetric`.
 
     Args:
         test_images: Also mark this many of a classifier's test images, for `WatermarkEffect`.
@@ -106,16 +107,16 @@ def _embedding_step(dataset: Any) -> Any:
 
 def _count_marked(parts: list[tuple[Any, BaseEmbed]]) -> int:
     """For a whole split the key knows; the transform checks each image as it comes."""
-    index = parts[0][1].key.index
-    if sum(len(dataset) for dataset, _ in parts) == len(index):
-        return index.num_marked
+    first = parts[0][1].key
+    if sum(len(dataset) for dataset, _ in parts) == len(first.index):
+        return first.num_changed
     total = 0
     for dataset, step in parts:
 
         def is_marked(number: int, dataset: Any = dataset, key: Key = step.key) -> bool:
             record = dataset.get_data_info(number)
             sample = Sample(record.get("img_path", ""), array=record.get("img"))
-            return bool(np.any(key.index.strengths[rows_of(key, sample)]))
+            return bool(np.any(key.changed[rows_of(key, sample)]))
 
         total += sum(parallel_map(is_marked, range(len(dataset)), "Counting marked images"))
     return total

@@ -36,7 +36,10 @@ class MarkedTestSet(Dataset):
     def __init__(self, key: str | Path | Key, dataset: Any, images: int = 1000) -> None:
         self.key = Key.load(key)
         self.dataset = DATASETS.build(dataset) if isinstance(dataset, Mapping) else dataset
-        self.metainfo, self.groups = self.dataset.metainfo, self.key.assignment.class_groups
+        self.metainfo, self.groups = (
+            self.dataset.metainfo,
+            self.key.class_marks.assignment.class_groups,
+        )
         labels = self.dataset.get_gt_labels() if self.key.task == "cls" else None
         if labels is None or labels.max() >= len(self.groups):
             raise UbiasError(
@@ -55,13 +58,15 @@ class MarkedTestSet(Dataset):
         record = self.dataset.get_data_info(int(self.rows[number]))
         image = Sample(record.get("img_path", ""), array=record.get("img")).read().pixels
         facts: dict[str, Any] = dict(version=VERSIONS[version], target=int(record["gt_label"]))
-        other, choice, *chances = draws.uniform(key.secret, f"test image {number}", 4)
+        other, choice, *variation = draws.uniform(key.secret, f"test image {number}", 4)
         if facts["version"] == "other mark":
             others = np.flatnonzero(~np.isin(self.groups, (NONE, self.groups[record["gt_label"]])))
             facts["target"] = int(others[int(other * len(others))])
         if version:
             start = time.perf_counter()
-            residual = key.embedder.residual(image, key.marks_for(facts["target"], choice), chances)
+            residual = key.class_marks.embedder.residual(
+                image, key.class_marks.marks_for(facts["target"], choice), variation
+            )
             add_residual(image, residual, 1)
             facts["seconds"] = time.perf_counter() - start
             strength, marked = key.budget.mark(image, residual)
@@ -82,7 +87,7 @@ class WatermarkEffect(BaseMetric):
 
     def __init__(self, key: str | Path | Key, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.groups = Key.load(key).assignment.class_groups
+        self.groups = Key.load(key).class_marks.assignment.class_groups
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:

@@ -11,14 +11,19 @@ from mmengine.registry import METRICS
 from prettytable import PrettyTable
 
 from ubias_mm.errors import UbiasError
+from ubias_mm.evaluation.audit import Audit
 from ubias_mm.evaluation.probe_dataset import monitoring_probes, predicted_answer
-from ubias_mm.evaluation.tally import count_answer, sum_by_kind
-from ubias_mm.evaluation.verdict import Evidence
+from ubias_mm.evaluation.tally import tally
 from ubias_mm.watermark.key import Key
+from ubias_mm.watermark.twins import TwinsFinding
 
 
 class BaseWatermarkMetric(BaseMetric):
-    """Reports `evidence`, which is -log10 p, if the key's assignment was drawn at random."""
+    """Reports `evidence`, which is -log10 p, if the key's assignment was drawn at random.
+
+    With twins it adds `twins_evidence` and `class_marks_evidence`, the same for each kind, and
+    `twins_agreement`: how much of the model's preference goes to the published twins, in percent.
+    """
 
     default_prefix = "watermark"
     task: str
@@ -35,20 +40,24 @@ class BaseWatermarkMetric(BaseMetric):
         for sample in data_samples:
             if (probe := self.probes.get(sample.get("probe", ""))) is None:
                 raise self._wrong_dataset()
-            self.results.append((probe.name, count_answer(probe, predicted_answer(sample))))
+            self.results.append((probe.name, tally(probe, predicted_answer(sample))))
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
-        counts = dict(results)
-        if len(counts) != len(self.probes):
+        tallies = dict(results)
+        if len(tallies) != len(self.probes):
             raise self._wrong_dataset()
-        by_kind = sum_by_kind((self.probes[name].kind, value) for name, value in counts.items())
-        evidence = Evidence(self.key, by_kind, (self.dataset_meta or {}).get("classes"))
-        metrics = self.figures(evidence)
-        if self.key.assignment.randomised:
-            metrics["evidence"] = abs(math.log10(evidence.p_value))
+        probes, classes = list(self.probes.values()), (self.dataset_meta or {}).get("classes")
+        audit = Audit(self.key, probes, [tallies[probe.name] for probe in probes], classes)
+        metrics = self.figures(audit)
+        if self.key.class_marks.assignment.randomised:
+            metrics["evidence"] = abs(math.log10(audit.p_value))
+        if isinstance(twins := audit.findings.get("twins"), TwinsFinding):
+            for name, finding in audit.findings.items():
+                metrics[f"{name}_evidence"] = abs(math.log10(finding.p_value))
+            metrics["twins_agreement"] = 100 * twins.agreement
         return metrics
 
-    def figures(self, evidence: Evidence) -> dict[str, float]:
+    def figures(self, audit: Audit) -> dict[str, float]:
         raise NotImplementedError
 
     def _wrong_dataset(self) -> UbiasError:
@@ -60,16 +69,17 @@ class BaseWatermarkMetric(BaseMetric):
 
 @METRICS.register_module()
 class WatermarkAccuracy(BaseWatermarkMetric):
-    """`mAcc`: the paper's mean class accuracy on the mean image with a mark, in percent.
+    """`mAcc`: the paper's mean class accuracy, in percent: how often a mark gets its class.
 
+    The marks lie on the mean image, or on the key's carriers if they need an image's own edges.
     `over_threshold` is the paper's decision: 1 if that is above 2/N for N classes of marks.
     """
 
     task = "cls"
 
-    def figures(self, evidence: Evidence) -> dict[str, float]:
-        accuracy = evidence.mean_class_accuracy()
-        return dict(mAcc=100 * accuracy, over_threshold=_is_over(accuracy, evidence))
+    def figures(self, audit: Audit) -> dict[str, float]:
+        accuracy = audit.mean_class_accuracy() or 0.0
+        return dict(mAcc=100 * accuracy, over_threshold=_is_over(accuracy, audit))
 
 
 @METRICS.register_module()
@@ -78,14 +88,15 @@ class WatermarkPixelAccuracy(BaseWatermarkMetric):
 
     task = "seg"
 
-    def figures(self, evidence: Evidence) -> dict[str, float]:
-        accuracies = evidence.pixel_accuracies()
+    def figures(self, audit: Audit) -> dict[str, float]:
+        accuracies = audit.pixel_accuracies()
         table = PrettyTable(["Class", "PixelAcc"])
         table.add_rows([[self.key.classes[c], f"{value:.4f}"] for c, value in accuracies.items()])
         print_log(f"watermark results by class:\n{table}", logger="current")
         accuracy = sum(accuracies.values()) / len(accuracies)
-        return dict(mPixelAcc=accuracy, over_threshold=_is_over(accuracy, evidence))
+        return dict(mPixelAcc=accuracy, over_threshold=_is_over(accuracy, audit))
 
 
-def _is_over(accuracy: float, evidence: Evidence) -> float:
-    return float(accuracy > evidence.key.paper_threshold + 1e-9)  # A tie must not round upwards.
+def _is_over(accuracy: float, audit: Audit) -> float:
+    threshold = audit.key.class_marks.paper_threshold(audit.key.task)
+    return float(accuracy > threshold + 1e-9)  # A tie must not round upwards.

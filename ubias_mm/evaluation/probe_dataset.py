@@ -13,8 +13,9 @@ from torch.utils.data import Dataset
 from ubias_mm.datasets.images import swap_red_and_blue
 from ubias_mm.datasets.pipelines import EMBED_TRANSFORMS
 from ubias_mm.evaluation.answers import Answer, Scores
-from ubias_mm.evaluation.probes import Probe, plan_probes, plan_silhouettes
+from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.watermark.key import Key
+from ubias_mm.watermark.probe import Probe
 
 _NEEDS_THE_DATASET = ("LoadAnnotations", *EMBED_TRANSFORMS)
 
@@ -34,7 +35,7 @@ class ProbePipeline:
 
     def prepare(self, image: np.ndarray, name: str, key: Key, facts: dict[str, Any]) -> Any:
         """Any image of the key's kind, with `facts` in its data sample."""
-        return self.pack(image, name, key.embedder.is_grey, facts)
+        return self.pack(image, name, key.is_grey, facts)
 
     def pack(self, image: np.ndarray, name: str, grey_dataset: bool, facts: dict[str, Any]) -> Any:
         image = self._as_loaded(image, grey_dataset)
@@ -80,7 +81,7 @@ class ProbeDataset(Dataset):
 
 
 def monitoring_probes(key: Key) -> list[Probe]:
-    return plan_probes(key) + (plan_silhouettes(key) if key.task == "seg" else [])
+    return plan_probes(key) + (key.class_marks.silhouettes(key) if key.task == "seg" else [])
 
 
 def predicted_answer(sample: dict[str, Any]) -> Answer:

@@ -1,21 +1,32 @@
 """Counting answers. A label and a mask reduce to the same counts."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
 from ubias_mm.datasets.images import resize
 from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.answers import Answer, Label
-from ubias_mm.evaluation.probes import Kind, Probe
-from ubias_mm.watermark.key import IGNORE
+from ubias_mm.watermark.assignment import IGNORE
+from ubias_mm.watermark.probe import Probe
 
 Counts = Counter[tuple[int, Label]]
 """How many answers or pixels gave each label, for each mark or true class."""
 
 
-def count_answer(probe: Probe, answer: Answer) -> Counts:
+class Tally(NamedTuple):
+    """What is kept of an answer. `answer` is a classifier's own, and None for a mask."""
+
+    counts: Counts
+    answer: Answer | None
+
+
+def tally(probe: Probe, answer: Answer) -> Tally:
+    return Tally(_count(probe, answer), answer if probe.key.task == "cls" else None)
+
+
+def _count(probe: Probe, answer: Answer) -> Counts:
     subject, label = probe.subject(), answer.label
     if probe.key.task == "cls":
         if isinstance(label, np.ndarray):
@@ -27,7 +38,7 @@ def count_answer(probe: Probe, answer: Answer) -> Counts:
         raise UbiasError(f"{probe.name}: the key is for segmentation, so answer with a 2-D mask.")
     if label.min() < 0 or label.max() > IGNORE:
         raise UbiasError(f"{probe.name}: the answer has labels outside 0 to {IGNORE}. Map them.")
-    labels = resize(label.astype(np.uint8), probe.key.protocol.mean_image.shape[:2], is_mask=True)
+    labels = resize(label.astype(np.uint8), probe.key.controls.shape, is_mask=True)
     counts = np.bincount((np.asarray(subject, np.int32) << 8 | labels).ravel())
     return Counter(
         {
@@ -36,10 +47,3 @@ def count_answer(probe: Probe, answer: Answer) -> Counts:
             if pair >> 8 != IGNORE
         }
     )
-
-
-def sum_by_kind(counted: Iterable[tuple[Kind, Counts]]) -> dict[Kind, Counts]:
-    totals: dict[Kind, Counts] = defaultdict(Counter)
-    for kind, counts in counted:
-        totals[kind].update(counts)
-    return totals

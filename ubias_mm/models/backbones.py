@@ -72,8 +72,9 @@ class TimmFeatures(BaseModule):
             raise UbiasError(
                 f"{weights if isinstance(weights, str) else name}: the pretrained weights cannot "
                 f"be loaded ({error}). Offline, give a local copy of them with `--pretrained "
-                "FILE`, or go without with `--pretrained none` (in a config: `weights=FILE` or "
-                "`weights=False` on the TimmFeatures entry)."
+                "FILE`, or go without with `--pretrained none`, which is weaker against fine-tuned "
+                "suspects. In a DWN config that is `pretrained=FILE`, and in a model's config "
+                "`weights=FILE` on the TimmFeatures entry."
             ) from error
         self.widths = self.network.feature_info.channels()
         self.network.to(memory_format=torch.channels_last)

@@ -13,7 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 from ubias_mm.models.batches import to_batch, to_images
-from ubias_mm.watermark.key import IGNORE
+from ubias_mm.watermark.assignment import IGNORE
 
 _LUMA = (0.299, 0.587, 0.114)
 _CHROMA_BLOCK = {1: (1, 2), 2: (2, 2)}  # By Pillow's subsampling code.
@@ -94,9 +94,9 @@ class RandomWarp(nn.Module):
     def forward(self, images: torch.Tensor, marks: torch.Tensor) -> tuple[torch.Tensor, ...]:
         count, side = len(images), images.shape[-1]
         size = min(self.size, side)
-        chances = torch.rand(7, count, device=images.device)
-        chances[2:, math.ceil(count * self.share) :] = 0.5
-        flip, turn, zoom, angle, across, down, shear = chances
+        variation = torch.rand(7, count, device=images.device)
+        variation[2:, math.ceil(count * self.share) :] = 0.5
+        flip, turn, zoom, angle, across, down, shear = variation
         low, high = self.zoom
         reach = size / side / (low * (high / low) ** zoom)
         angle = (2 * angle - 1) * math.radians(self.degrees)

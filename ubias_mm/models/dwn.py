@@ -14,9 +14,8 @@ from ubias_mm.errors import UbiasError
 from ubias_mm.models.batches import to_batch
 from ubias_mm.models.distortions import through_own_jpeg
 from ubias_mm.models.heads import cross_entropy
-from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.assignment import IGNORE, NONE
 from ubias_mm.watermark.embedding import lay_out
-from ubias_mm.watermark.key import IGNORE
 
 Part = dict[str, Any] | None
 UNMARKED_SEGMENTS = 0.1

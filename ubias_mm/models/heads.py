@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 from ubias_mm.models.backbones import PlainCNN, conv_block
-from ubias_mm.watermark.key import IGNORE
+from ubias_mm.watermark.assignment import IGNORE
 
 
 def _normalise(images: torch.Tensor) -> torch.Tensor:

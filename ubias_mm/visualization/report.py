@@ -9,19 +9,23 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from scipy.optimize import linear_sum_assignment
 
-from ubias_mm.evaluation.probes import Kind
-from ubias_mm.evaluation.verdict import Evidence, Verdict
+from ubias_mm.evaluation.verdict import Verdict
+from ubias_mm.watermark.class_marks import MarksFinding
+from ubias_mm.watermark.evidence import Finding
+from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.permutation_test import SAMPLES, SCORE_LEVELS
+from ubias_mm.watermark.probe import Role
 
 _BARS = 60
 _MOST_CLASSES_NAMED = 3
+_RAREST_BAR = 1e-15
 
 
 def render_report(verdict: Verdict, reveal: bool = False) -> str:
-    """Of the assignment, the page holds only the score and the p-value, unless `reveal` is set."""
-    evidence = verdict.evidence
-    key = evidence.key
-    recalls = evidence.matching.recalls(evidence.counts[Kind.CONTROL])
+    """Of the secret draws it holds only scores and p-values, unless `reveal` is set."""
+    audit, key = verdict.audit, verdict.audit.key
+    recalls = audit.matching.recalls(audit.counts[Role.CONTROL])
+    marks, twins = audit.findings.get("class_marks"), audit.findings.get("twins")
     environment = Environment(
         loader=PackageLoader("ubias_mm.visualization", ""),
         autoescape=True,
@@ -34,17 +38,18 @@ def render_report(verdict: Verdict, reveal: bool = False) -> str:
         verdict=verdict,
         reveal=reveal,
         segmentation=key.task == "seg",
-        heat_map=_heat_map(evidence, reveal),
-        null=_null_chart(evidence),
-        exact=evidence.null.exact,
+        marks=marks,
+        heat_map=_heat_map(key, marks, reveal) if isinstance(marks, MarksFinding) else None,
+        marks_chart=marks and _null_chart(marks, SCORE_LEVELS),
+        twins=twins,
+        twins_chart=twins and _null_chart(twins, max(1, len(twins.null) - 1) / 100),
+        twins_version=key.twins and key.twins.version,
         samples=SAMPLES,
-        possibilities=key.assignment.possibilities,
-        protocol_version=key.protocol.version,
+        possibilities=key.class_marks.possibilities,
+        protocol=key.class_marks.protocol,
         controls=[(key.classes[label], recall) for label, recall in sorted(recalls.items())],
-        opposite_weight=key.protocol.opposite_weight,
-        handicapped=key.protocol.handicaps is not None,
-        control_count=len(key.protocol.controls),
-        control_bar=evidence.control_accuracy()[1],
+        control_count=len(key.controls),
+        control_bar=audit.control_accuracy()[1],
         date=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
         version=version("ubias_mm"),
     )
@@ -60,9 +65,9 @@ def _one_in(chance: float) -> str:
     return f"1 in {int(odds // unit) * unit:,}"
 
 
-def _heat_map(evidence: Evidence, reveal: bool) -> dict[str, Any]:
+def _heat_map(key: Key, finding: MarksFinding, reveal: bool) -> dict[str, Any]:
     """Ordered by the answers alone: the suspect knows those, and must not learn the assignment."""
-    shares, assignment = evidence.shares, evidence.key.assignment
+    shares, assignment = finding.shares, key.class_marks.assignment
     each = assignment.marks_per_group
     slots, marks = linear_sum_assignment(np.repeat(shares.T, each, axis=0), maximize=True)
     best = marks[np.argsort(slots)].reshape(-1, each)
@@ -73,7 +78,7 @@ def _heat_map(evidence: Evidence, reveal: bool) -> dict[str, Any]:
         if not reveal:
             return f"Class {position + 1}"
         members = np.flatnonzero(assignment.class_groups == group)
-        names = [evidence.key.classes[member] for member in members[:_MOST_CLASSES_NAMED]]
+        names = [key.classes[member] for member in members[:_MOST_CLASSES_NAMED]]
         return ", ".join(names) + (", ..." if len(members) > len(names) else "")
 
     rows = [
@@ -89,19 +94,19 @@ def _heat_map(evidence: Evidence, reveal: bool) -> dict[str, Any]:
     return dict(marks=[mark + 1 if reveal else n + 1 for n, mark in enumerate(order)], rows=rows)
 
 
-def _null_chart(evidence: Evidence) -> dict[str, Any]:
+def _null_chart(finding: Finding, unit: float) -> dict[str, Any]:
     """Bars on a logarithmic scale. Positions and heights are shares of the plot."""
-    chances = evidence.null.probabilities
-    values = np.flatnonzero(chances)
-    low, high = min(values[0], evidence.score), max(values[-1], evidence.score) + 1
+    chances = finding.null
+    values = np.flatnonzero(chances >= min(_RAREST_BAR, chances.max()))
+    low, high = min(values[0], finding.score), max(values[-1], finding.score) + 1
     width = math.ceil((high - low) / _BARS)
     bars = np.bincount((values - low) // width, chances[values], math.ceil((high - low) / width))
     decades = max(2, math.ceil(-math.log10(bars[bars > 0].min()) + 0.1))
     span = len(bars) * width
     return dict(
         bars=[1 + math.log10(bar) / decades if bar else 0 for bar in bars],
-        observed=(evidence.score - low + 0.5) / span,
-        score=evidence.score / SCORE_LEVELS,
+        observed=(finding.score - low + 0.5) / span,
+        score=finding.score / unit,
         levels=[(1 - d / decades, d) for d in range(0, decades + 1, math.ceil(decades / 6))],
-        ticks=[(share, (low + share * span) / SCORE_LEVELS) for share in np.linspace(0, 1, 5)],
+        ticks=[(share, (low + share * span) / unit) for share in np.linspace(0, 1, 5)],
     )

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ubias_mm.watermark import draws
+from ubias_mm.watermark.evidence import RELEASE_FLOOR
 
 NONE = -1
 """Stands for no mark, no group or no class."""
 
-RELEASE_FLOOR = 10**6
-"""The fewest possible assignments that a key for release may have."""
+IGNORE = 255
+"""A mask's value for pixels that have no class."""
 
 
 def count_assignments(marks: int, groups: int, marks_per_group: int) -> int:

@@ -33,7 +33,7 @@ class BlendEmbedder(Embedder):
     def changes_labels(self) -> bool:
         return self.relabels
 
-    def _residual(self, image: np.ndarray, marks: Marks, chances: Sequence[float]) -> np.ndarray:
-        pictures = self.pictures[:, int(chances[0] * self.pictures.shape[1])]
+    def _residual(self, image: np.ndarray, marks: Marks, variation: Sequence[float]) -> np.ndarray:
+        pictures = self.pictures[:, int(variation[0] * self.pictures.shape[1])]
         picture = lay_out(pictures, marks, image.shape)
         return picture - lay_out(self.opacities, marks, image.shape) * image

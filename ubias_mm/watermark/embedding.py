@@ -24,7 +24,7 @@ class Embedder:
     """What a hider leaves in a key. Subclasses are dataclasses, and their fields are stored."""
 
     kind: ClassVar[str]
-    uses_chances: ClassVar[bool] = True
+    varies: ClassVar[bool] = True
 
     @property
     def is_grey(self) -> bool:
@@ -40,14 +40,14 @@ class Embedder:
         return math.inf
 
     def residual(
-        self, image: np.ndarray, marks: Marks, chances: Sequence[float], bgr: bool = False
+        self, image: np.ndarray, marks: Marks, variation: Sequence[float], bgr: bool = False
     ) -> np.ndarray:
         """What `add_residual` adds at strength 1: (h, w, 3) float32, in grey levels.
 
         It is smaller than the image if it has no detail that would need the full size.
 
         Args:
-            chances: Two numbers in [0, 1), which vary a mark from one image to the next.
+            variation: Two numbers in [0, 1), which vary a mark from one image to the next.
             bgr: The image, and so the residual, has blue first.
         """
         size = image.shape[1::-1]
@@ -57,7 +57,7 @@ class Embedder:
             small = self._shrink(image, shrunk)
             if isinstance(marks, np.ndarray):
                 small_marks = cv2.resize(marks, shrunk, interpolation=cv2.INTER_NEAREST_EXACT)
-        residual = (self._bgr_residual if bgr else self._residual)(small, small_marks, chances)
+        residual = (self._bgr_residual if bgr else self._residual)(small, small_marks, variation)
         if isinstance(marks, np.ndarray):
             residual = cv2.copyTo(cv2.resize(residual, size), (marks != NONE).view(np.uint8))
         return residual
@@ -65,13 +65,13 @@ class Embedder:
     def _shrink(self, image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
-    def _residual(self, image: np.ndarray, marks: Marks, chances: Sequence[float]) -> np.ndarray:
+    def _residual(self, image: np.ndarray, marks: Marks, variation: Sequence[float]) -> np.ndarray:
         raise NotImplementedError
 
     def _bgr_residual(
-        self, image: np.ndarray, marks: Marks, chances: Sequence[float]
+        self, image: np.ndarray, marks: Marks, variation: Sequence[float]
     ) -> np.ndarray:
-        residual = self._residual(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), marks, chances)
+        residual = self._residual(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), marks, variation)
         return cv2.cvtColor(residual, cv2.COLOR_RGB2BGR)
 
 

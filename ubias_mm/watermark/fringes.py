@@ -22,18 +22,18 @@ class FringeEmbedder(Embedder):
         profiles: (marks, 2, taps) float32. A kernel's profile across, and its profile down. At
             least one has a sum of 0.
         colours: (marks, 3) float32 RGB, each with a root mean square of 1.
-        reference: Images well above this short side are filtered at it.
+        short_side: Images well above this short side are filtered at it.
         masking_contrast: Unless 0, peaks are clipped, and the fringe fades where neighbouring
             pixels differ by fewer grey levels than this. That keeps halos off smooth areas.
         amplitude: The residual's root mean square at strength 1, in grey levels.
     """
 
     kind = "fringes"
-    uses_chances = False
+    varies = False
 
     profiles: np.ndarray
     colours: np.ndarray
-    reference: int
+    short_side: int
     masking_contrast: int
     amplitude: float
 
@@ -43,17 +43,17 @@ class FringeEmbedder(Embedder):
 
     @property
     def working_side(self) -> float:
-        return self.reference
+        return self.short_side
 
     def _shrink(self, image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """From 16 samples a pixel: nearly the mean of its area, in a tenth of the time or less."""
         return cv2.resize(cv2.resize(image, (2 * size[0], 2 * size[1])), size)
 
-    def _residual(self, image: np.ndarray, marks: Marks, chances: Sequence[float]) -> np.ndarray:
+    def _residual(self, image: np.ndarray, marks: Marks, variation: Sequence[float]) -> np.ndarray:
         return self._tint(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), marks, self.colours)
 
     def _bgr_residual(
-        self, image: np.ndarray, marks: Marks, chances: Sequence[float]
+        self, image: np.ndarray, marks: Marks, variation: Sequence[float]
     ) -> np.ndarray:
         return self._tint(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), marks, self.colours[:, ::-1])
 

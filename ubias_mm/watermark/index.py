@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -43,8 +43,8 @@ class ImageIndex:
         pixel_digests: uint64. They find an image that has no path, and show that it is unaltered.
         file_digests: uint64. They find a file without decoding it, or when decoders differ.
         labels: The image's class; for segmentation, its largest marked class, or NONE.
-        strengths: float32, what the residual is multiplied by. 0 for an unmarked image.
-        released_digests: uint64, the pixel digests of the images once marked, in no row order.
+        released_digests: uint64, the pixel digests of the images once changed, with both twins
+            of each pair, in no row order.
         sketches: (images, bytes) uint8. They find a resized or re-saved copy. Optional.
         cleared_digests: uint64, the file digests of the dataset's other images that are no such
             copy, so that `mark` need not decode them. Optional.
@@ -53,7 +53,6 @@ class ImageIndex:
     pixel_digests: np.ndarray
     file_digests: np.ndarray
     labels: np.ndarray
-    strengths: np.ndarray
     released_digests: np.ndarray
     sketches: np.ndarray | None = None
     cleared_digests: np.ndarray | None = None
@@ -61,9 +60,8 @@ class ImageIndex:
     def __len__(self) -> int:
         return len(self.labels)
 
-    @property
-    def num_marked(self) -> int:
-        return int(np.count_nonzero(self.strengths))
+    def with_released(self, digests: np.ndarray) -> "ImageIndex":
+        return replace(self, released_digests=np.union1d(self.released_digests, digests))
 
     def rows_with_pixels(self, digest: int) -> list[int]:
         return self._by_pixels.rows(digest)

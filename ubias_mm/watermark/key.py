@@ -1,38 +1,27 @@
 """The owner's key: everything that marking and verifying need."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ubias_mm.errors import UbiasError
-from ubias_mm.watermark import draws, key_file
-from ubias_mm.watermark.assignment import NONE, RELEASE_FLOOR, Assignment
-from ubias_mm.watermark.blends import BlendEmbedder
-from ubias_mm.watermark.embedding import Embedder, add_residual
-from ubias_mm.watermark.fringes import FringeEmbedder
+from ubias_mm.watermark import draws, key_file, key_format
+from ubias_mm.watermark.assignment import Assignment
+from ubias_mm.watermark.class_marks import ClassMarks
+from ubias_mm.watermark.controls import Controls
+from ubias_mm.watermark.evidence import RELEASE_FLOOR, EvidenceKind
 from ubias_mm.watermark.index import ImageIndex
-from ubias_mm.watermark.protocol import PROTOCOL_VERSION, Protocol
 from ubias_mm.watermark.quality import Budget
-from ubias_mm.watermark.tiles import TileEmbedder
-from ubias_mm.watermark.unet import NetworkEmbedder
-
-IGNORE = 255
-"""A mask's value for pixels that have no class."""
-
-_PARTS = dict(
-    assignment=Assignment, embedder=Embedder, budget=Budget, index=ImageIndex, protocol=Protocol
-)
-_OPTIONAL = ("index.sketches", "index.cleared_digests")
-_EMBEDDERS = {
-    part.kind: part for part in (FringeEmbedder, TileEmbedder, NetworkEmbedder, BlendEmbedder)
-}
+from ubias_mm.watermark.twins import Twins
 
 
 @dataclass(eq=False, repr=False)
 class Key:
-    """Made by `fit`, opened with `Key.load`.
+    """A dataset's identity and controls, and its kinds of evidence.
+
+    It is made by `fit`, and opened with `Key.load`.
 
     Attributes:
         task: "cls" or "seg".
@@ -48,11 +37,11 @@ class Key:
     split: str
     secret: bytes
     label_table: np.ndarray
-    assignment: Assignment
-    embedder: Embedder
     budget: Budget
     index: ImageIndex
-    protocol: Protocol
+    controls: Controls
+    class_marks: ClassMarks
+    twins: Twins | None = None
     path: Path | None = field(default=None, init=False)
     fingerprint: str = field(default="", init=False)
 
@@ -62,45 +51,57 @@ class Key:
             return source
         path = Path(source).expanduser()
         entries, fingerprint = key_file.read(path)
-        embedder = _EMBEDDERS.get(str(entries.get("embedder.kind")))
-        version = entries.get("protocol.version")
-        if version not in range(1, PROTOCOL_VERSION + 1) or embedder is None:
-            raise key_file.too_new(path)
-        if version == 1:
-            entries["protocol.handicaps"] = None
-        entries = dict.fromkeys(_OPTIONAL) | entries
-        try:
-            values = _arguments(cls, entries, "")
-            for name, part in (_PARTS | dict(embedder=embedder)).items():
-                values[name] = part(**_arguments(part, entries, f"{name}."))
-            key = cls(**{**values, "secret": bytes.fromhex(values["secret"])})
-        except (KeyError, TypeError, ValueError) as error:
-            raise key_file.damaged(path, "it lacks an entry") from error
+        key = cls(**key_format.read_parts(entries, path))
         key.path, key.fingerprint = path, fingerprint
         return key
 
     def save(self, path: str | Path) -> None:
         """Write a new file that only its owner can read. An existing file is never replaced."""
-        entries = {name: getattr(self, name) for name in _names(self) if name not in _PARTS}
-        for prefix in _PARTS:
-            part = getattr(self, prefix)
-            entries |= {f"{prefix}.{name}": getattr(part, name) for name in _names(part)}
-        entries |= {"secret": self.secret.hex(), "embedder.kind": self.embedder.kind}
-        entries = {n: v for n, v in entries.items() if v is not None or n not in _OPTIONAL}
-        self.fingerprint = key_file.write(Path(path), entries)
+        self.fingerprint = key_file.write(Path(path), key_format.entries_of(self))
         self.path = Path(path)
 
     @property
-    def paper_threshold(self) -> float:
-        """The paper accuses above this mean class accuracy, or pixel accuracy."""
-        return 0.2 if self.task == "seg" else 2 / self.assignment.num_groups
+    def kinds(self) -> list[EvidenceKind]:
+        return [self.class_marks, self.twins] if self.twins else [self.class_marks]
+
+    @property
+    def is_grey(self) -> bool:
+        return self.class_marks.embedder.is_grey
+
+    @cached_property
+    def changed(self) -> np.ndarray:
+        """(images,) bool, the rows of the index that a release changes."""
+        return self._kind_numbers > 0
+
+    @property
+    def num_changed(self) -> int:
+        return int(self.changed.sum())
+
+    def kind_of(self, row: int) -> EvidenceKind:
+        """What the changed image at this row holds."""
+        return self.kinds[self._kind_numbers.item(row) - 1]
+
+    @cached_property
+    def _kind_numbers(self) -> np.ndarray:
+        return np.select([kind.changed(self) for kind in self.kinds], range(1, len(self.kinds) + 1))
+
+    def publish(
+        self, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+    ) -> np.ndarray:
+        """See `EvidenceKind.publish`."""
+        return self.kind_of(row).publish(self, image, row, labels, bgr)
 
     @property
     def why_not_for_release(self) -> str | None:
-        if self.embedder.changes_labels:
+        marks = self.class_marks
+        if marks.embedder.changes_labels:
             return "it changes the labels of the images that it marks"
-        if (count := self.assignment.possibilities) < RELEASE_FLOOR:
-            return f"it has {count:,} possible assignments, and a verdict needs {RELEASE_FLOOR:,}"
+        enough = any(kind.possibilities >= RELEASE_FLOOR for kind in self.kinds)
+        if not enough or not marks.assignment.randomised:
+            return (
+                f"it has {marks.possibilities:,} possible assignments, and a verdict needs "
+                f"{RELEASE_FLOOR:,}"
+            )
         return None
 
     def require_release(self, action: str) -> None:
@@ -110,58 +111,12 @@ class Key:
                 "key with the default preset."
             )
 
-    def with_throwaway_assignment(self) -> "Key":
-        """A copy in memory with the same marks and images, and a new secret and assignment."""
-        secret, old = draws.new_secret(), self.assignment
+    def with_throwaway_draws(self) -> "Key":
+        """A copy in memory with the same marks and twins, and a new assignment and new coins."""
+        secret, old = draws.new_secret(), self.class_marks.assignment
         assignment = Assignment.draw(secret, old.class_groups, old.num_marks)
-        return replace(self, secret=secret, assignment=assignment)
-
-    def residual(
-        self, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
-    ) -> np.ndarray:
-        """The residual at strength 1 for the image at `row` of the index.
-
-        It depends on the image and the key alone, so every run and process gets the same one.
-
-        Args:
-            labels: The image's class, or an (H, W) uint8 mask of classes and IGNORE.
-        """
-        # A draw costs a third of what marking a small image does.
-        drawn = self.embedder.uses_chances or self.assignment.marks_per_group > 1
-        choice, *chances = self._chances(row)[:3] if drawn else (0.0,)
-        return self.embedder.residual(image, self.marks_for(labels, choice), chances, bgr)
-
-    def label_once_marked(self, row: int) -> int:
-        """The image's own class, unless the key is a backdoor's, which draws one at random."""
-        if not self.embedder.changes_labels:
-            return int(self.index.labels[row])
-        classes = np.flatnonzero(self.assignment.class_groups != NONE)
-        return int(classes[int(self._chances(row)[3] * len(classes))])
-
-    def _chances(self, row: int) -> list[float]:
-        return draws.uniform(self.secret, f"image {self.index.pixel_digests.item(row)}", 4).tolist()
-
-    def marks_for(self, labels: int | np.ndarray, choice: float) -> int | np.ndarray:
-        if not isinstance(labels, np.ndarray):
-            return self.assignment.mark_of(labels, choice)
-        table = np.full(IGNORE + 1, NONE, np.int16)
-        classes = range(len(self.classes))
-        table[: len(classes)] = [self.assignment.mark_of(label, choice) for label in classes]
-        return table[labels]
-
-    def embed(
-        self, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
-    ) -> np.ndarray:
-        residual = self.residual(image, row, labels, bgr)
-        return add_residual(image, residual, self.index.strengths.item(row))
+        marks = replace(self.class_marks, assignment=assignment)
+        return replace(self, secret=secret, class_marks=marks)
 
     def __repr__(self) -> str:
         return f"Key({self.task}, {len(self.classes)} classes, fingerprint {self.fingerprint})"
-
-
-def _names(record: Any) -> list[str]:
-    return [entry.name for entry in fields(record) if entry.init]
-
-
-def _arguments(record: type, entries: dict[str, Any], prefix: str) -> dict[str, Any]:
-    return {name: entries[prefix + name] for name in _names(record) if prefix + name not in _PARTS}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import mmap
 import os
 import tempfile
 from pathlib import Path
@@ -12,7 +13,7 @@ import safetensors.numpy
 
 from ubias_mm.errors import UbiasError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SIGNATURE = b'{"__metadata__":{"ubias_mm_key":'
 _LENGTH_BYTES = 8  # safetensors starts with its header's length.
 
@@ -71,14 +72,18 @@ def write(path: Path, entries: dict[str, Any]) -> str:
 
 
 def read(path: Path) -> tuple[dict[str, Any], str]:
-    """The stored entries and the file's fingerprint."""
+    """The stored entries and the file's fingerprint.
+
+    Byte strings, which are most of a large key, stay on the disk until they are used.
+    """
     try:
         if not is_key(path):
             raise UbiasError(
                 f"{path}: this is not a ubias key, or its start is damaged. Give the file that "
                 "`ubias fit` wrote, or a backup of it."
             )
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise UbiasError(
             f"{path}: the key cannot be read ({error.strerror}). Check the path, or make a key "
@@ -86,11 +91,18 @@ def read(path: Path) -> tuple[dict[str, Any], str]:
         ) from error
     try:
         end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
-        text = json.loads(content[_LENGTH_BYTES:end])["__metadata__"]["ubias_mm_key"]
+        layout = json.loads(content[_LENGTH_BYTES:end])
+        text = layout.pop("__metadata__")["ubias_mm_key"]
         header = json.loads(text)
         if header["version"] > FORMAT_VERSION:
             raise too_new(path)
-        arrays = safetensors.numpy.load(content)
+        with safetensors.safe_open(path, "numpy") as stored:
+            arrays = {
+                name: np.frombuffer(content, np.uint8, shape[0], end + place["data_offsets"][0])
+                if place["dtype"] == "U8" and len(shape := place["shape"]) == 1
+                else stored.get_tensor(name)
+                for name, place in layout.items()
+            }
         intact = header["checksum"] == _checksum(header["values"], arrays)
         intact &= json.dumps(header) == text  # A float's last digit can change, and not its value.
     except UbiasError:
@@ -106,5 +118,5 @@ def _checksum(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
-        digest.update(array.tobytes())
+        digest.update(array.ravel().data)
     return digest.hexdigest()

@@ -127,13 +127,13 @@ def _tilted_proposals(slots: np.ndarray) -> np.ndarray:
 def _sample(proposals: np.ndarray, secret: bytes) -> np.ndarray:
     """(SAMPLES, slots) independent assignments, each from a random one of the proposals."""
     tilts, slots, marks = proposals.shape
-    chances = draws.uniform(secret, "null samples", SAMPLES * (slots + 1)).reshape(-1, SAMPLES)
-    tilt = (chances[-1] * tilts).astype(int)
+    uniform = draws.uniform(secret, "null samples", SAMPLES * (slots + 1)).reshape(-1, SAMPLES)
+    tilt = (uniform[-1] * tilts).astype(int)
     free = np.ones((SAMPLES, marks))
     picks = np.empty((SAMPLES, slots), int)
     for slot in range(slots):
         reach = (proposals[tilt, slot] * free).cumsum(axis=1)
-        picks[:, slot] = (reach > chances[slot, :, None] * reach[:, -1:]).argmax(axis=1)
+        picks[:, slot] = (reach > uniform[slot, :, None] * reach[:, -1:]).argmax(axis=1)
         free[np.arange(SAMPLES), picks[:, slot]] = 0
     return picks
 

@@ -79,6 +79,9 @@ class Budget:
     def squared_error(self) -> float:
         return 255**2 / 10 ** (self.psnr / 10)
 
+    def with_ssim_share(self, share: float) -> "Budget":
+        return Budget(self.psnr, 1 - share * (1 - self.ssim))
+
     def spent(self, original: np.ndarray, marked: np.ndarray) -> float:
         """The share of the tighter limit that is used. It grows as the strength squared."""
         return max(

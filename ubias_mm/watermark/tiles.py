@@ -22,12 +22,12 @@ def resampling_matrix(cells: int, pixels: int) -> np.ndarray:
 
 @dataclass(eq=False, repr=False)
 class TileEmbedder(Embedder):
-    """The chances of an image say where its tiling starts, as shares of a tile's side.
+    """An image's variation says where its tiling starts, as shares of a tile's side.
 
     Attributes:
         tiles: (marks, cells, cells, 3) float32 RGB, each with a root mean square of 1.
-        period: A tile's side in pixels, on an image whose short side is `reference`.
-        reference: Tiles grow and shrink with images of other sizes, and so outlive a resize.
+        period: A tile's side in pixels, on an image whose short side is `short_side`.
+        short_side: Tiles grow and shrink with images of other sizes, and so outlive a resize.
         gain_exponent: See `local_gain`.
         amplitude: The residual's root mean square at strength 1, in grey levels.
     """
@@ -36,7 +36,7 @@ class TileEmbedder(Embedder):
 
     tiles: np.ndarray
     period: int
-    reference: int
+    short_side: int
     gain_exponent: float
     amplitude: float
     _rendered: dict[tuple[int, int], np.ndarray] = field(default_factory=dict, init=False)
@@ -47,20 +47,20 @@ class TileEmbedder(Embedder):
 
     @property
     def working_side(self) -> float:
-        """The reference, or more if a cell would have under two pixels."""
-        return self.reference * max(1, 2 * self.tiles.shape[1] / self.period)
+        """`short_side`, or more if a cell would have under two pixels."""
+        return self.short_side * max(1, 2 * self.tiles.shape[1] / self.period)
 
     def _shrink(self, image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Only the gain is taken from it, and grain should count."""
         return cv2.resize(image, size, interpolation=cv2.INTER_NEAREST)
 
-    def _residual(self, image: np.ndarray, marks: Marks, chances: Sequence[float]) -> np.ndarray:
+    def _residual(self, image: np.ndarray, marks: Marks, variation: Sequence[float]) -> np.ndarray:
         shape = image.shape[:2]
         if isinstance(marks, np.ndarray):
-            pattern = by_region(marks, lambda mark: self._pattern(mark, shape, chances))
+            pattern = by_region(marks, lambda mark: self._pattern(mark, shape, variation))
             marked = (marks != NONE).view(np.uint8)
         else:
-            pattern, marked = self._pattern(marks, shape, chances), None
+            pattern, marked = self._pattern(marks, shape, variation), None
         gain = local_gain(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), self.gain_exponent)
         power = cv2.norm(gain, cv2.NORM_L2SQR, marked) / max(
             1, gain.size if marked is None else cv2.countNonZero(marked)
@@ -69,7 +69,7 @@ class TileEmbedder(Embedder):
         return cv2.multiply(pattern, cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB), scale=scale)
 
     def _pattern(self, mark: int, shape: tuple[int, ...], offset: Sequence[float]) -> np.ndarray:
-        period = max(4, round(self.period * min(shape) / self.reference))
+        period = max(4, round(self.period * min(shape) / self.short_side))
         top, left = int(offset[0] * period), int(offset[1] * period)
         tile = self._tile_block(mark, period)[top : top + period, left : left + period]
         return repeat(tile, shape)

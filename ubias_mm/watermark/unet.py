@@ -119,5 +119,5 @@ class NetworkEmbedder(Embedder):
             residuals[:, top : top + rows] = 255 * output[:, top - start :][:, :rows].numpy()
         return residuals.mean(-1, keepdims=True).repeat(3, -1) if self.grey else residuals
 
-    def _residual(self, image: np.ndarray, marks: Marks, chances: Sequence[float]) -> np.ndarray:
-        return self.residuals(image[None], self.picture(marks, image.shape, chances[0])[None])[0]
+    def _residual(self, image: np.ndarray, marks: Marks, variation: Sequence[float]) -> np.ndarray:
+        return self.residuals(image[None], self.picture(marks, image.shape, variation[0])[None])[0]

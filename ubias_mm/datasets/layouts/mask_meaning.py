@@ -12,7 +12,8 @@ import numpy as np
 from ubias_mm.datasets import masks
 from ubias_mm.datasets.masks import INVALID, Palette, label_table
 from ubias_mm.errors import UbiasError
-from ubias_mm.watermark.key import IGNORE, Key
+from ubias_mm.watermark.assignment import IGNORE
+from ubias_mm.watermark.key import Key
 
 _BINARY = ["background", "foreground"]
 _VOC_CLASSES = 21

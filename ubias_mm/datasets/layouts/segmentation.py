@@ -13,7 +13,8 @@ from ubias_mm.datasets.layouts.source import Sample, Source
 from ubias_mm.datasets.masks import INVALID, colour_values, read_codes
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.ranks import check_all
-from ubias_mm.watermark.key import IGNORE, Key
+from ubias_mm.watermark.assignment import IGNORE
+from ubias_mm.watermark.key import Key
 
 _REMEDY = "Correct these masks, or take their images out of the split."
 

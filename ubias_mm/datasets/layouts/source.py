@@ -12,8 +12,7 @@ from ubias_mm.datasets.images import ImageFile, encode_png, is_image_name, read_
 from ubias_mm.datasets.layouts.names import EVALUATION_SPLITS, TRAINING_SPLITS
 from ubias_mm.datasets.masks import INVALID, Palette, read_mask
 from ubias_mm.errors import UbiasError, in_a_line
-from ubias_mm.watermark.assignment import NONE
-from ubias_mm.watermark.key import IGNORE
+from ubias_mm.watermark.assignment import IGNORE, NONE
 
 
 class NoSuchSplit(UbiasError):
@@ -32,9 +31,9 @@ class Sample:
     def content(self) -> bytes:
         return read_bytes(self.path) if self.array is None else encode_png(self.array)
 
-    def read(self, sound: bool = False) -> ImageFile:
+    def read(self, decoded_before: bool = False) -> ImageFile:
         """See `ImageFile.decode`."""
-        return ImageFile.decode(self.content(), self.path, sound)
+        return ImageFile.decode(self.content(), self.path, decoded_before)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from ubias_mm.datasets.release import staged, write_private
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.evaluation.answers import Answer
 from ubias_mm.evaluation.suspects.base import DatasetFacts, Query, Suspect, file_sha256
-from ubias_mm.watermark.key import IGNORE
+from ubias_mm.watermark.assignment import IGNORE
 
 FOREIGN_HINT = "give a --label-map, or `--labels foreign` to match them from the controls"
 
@@ -78,7 +78,8 @@ def one_for_each(
     if missing := [query.name for query in queries if _stem(query.name) not in found]:
         raise UbiasError(
             f"{source}: answers are missing for {len(missing)} of the {len(queries)} probes:"
-            f"{listing(missing, 10)}Add them: a verdict needs all."
+            f"{listing(missing, 10)}Add them, or give the --queries that the probes were "
+            "written with."
         )
     return [found[_stem(query.name)][1] for query in queries]
 

@@ -8,7 +8,7 @@ import numpy as np
 from ubias_mm.evaluation.answers import Answer
 from ubias_mm.evaluation.class_matching import names_to_classes, plain
 from ubias_mm.evaluation.suspects.outputs import as_array, fields_of
-from ubias_mm.watermark.key import IGNORE
+from ubias_mm.watermark.assignment import IGNORE
 
 _FIELDS = ("out", "logits", "mask", "segmentation", "label", "labels", "scores", "probs", "output")
 

@@ -25,7 +25,7 @@ class Hider(nn.Module):
     Args:
         num_marks: The size of the pool.
         amplitude: The root mean square that the budget allows a residual, in grey levels.
-        reference: The short side of the images that training crops are cut from.
+        short_side: The short side of the images that training crops are cut from.
         grey: The images have no colour, so the marks must have none.
         mean_colour: The dataset's, from 0 to 1.
     """
@@ -36,12 +36,12 @@ class Hider(nn.Module):
         self,
         num_marks: int,
         amplitude: float,
-        reference: int,
+        short_side: int,
         grey: bool = False,
         mean_colour: tuple[float, ...] = (0.5, 0.5, 0.5),
     ) -> None:
         super().__init__()
-        self.num_marks, self.amplitude, self.reference = num_marks, amplitude, reference
+        self.num_marks, self.amplitude, self.short_side = num_marks, amplitude, short_side
         self.grey, self.mean_colour = grey, list(mean_colour)
 
     def start_from(self, secret: bytes, auxiliary: np.ndarray | None = None) -> None:

@@ -48,12 +48,12 @@ class NoisePatchHider(BlendHider):
 
     def blend(self, secret: bytes, auxiliary: np.ndarray | None) -> tuple[np.ndarray, Any]:
         grid = math.ceil(math.sqrt(self.num_marks))
-        if grid > self.reference:
+        if grid > self.short_side:
             raise UbiasError(f"{self.num_marks} patches do not fit. Lower model.num_marks.")
-        steps = np.arange(self.reference) * grid // self.reference
+        steps = np.arange(self.short_side) * grid // self.short_side
         places = draws.permutation(secret, "places", grid**2)[steps[:, None] * grid + steps]
         inside = places == np.arange(self.num_marks)[:, None, None]
-        noise = 255 * self.level * ndtri(self.noise(secret, self.reference))
+        noise = 255 * self.level * ndtri(self.noise(secret, self.short_side))
         return (noise * inside[..., None])[:, None], 0
 
 
@@ -86,10 +86,10 @@ class BadNetsHider(BlendHider):
         self.share = share
 
     def blend(self, secret: bytes, auxiliary: np.ndarray | None) -> tuple[np.ndarray, Any]:
-        side = round(self.share * self.reference)
+        side = round(self.share * self.short_side)
         cells = np.arange(side) * 4 // side
         triggers = 255 * self.noise(secret, 4).round()[:, cells][:, :, cells]
-        margins = ((0, 0), (self.reference - side, 0), (self.reference - side, 0), (0, 0))
+        margins = ((0, 0), (self.short_side - side, 0), (self.short_side - side, 0), (0, 0))
         return np.pad(triggers, margins)[:, None], np.pad(np.ones_like(triggers), margins)
 
 
@@ -104,4 +104,4 @@ class BlendedHider(BlendHider):
         self.opacity = opacity
 
     def blend(self, secret: bytes, auxiliary: np.ndarray | None) -> tuple[np.ndarray, Any]:
-        return 255 * self.opacity * self.noise(secret, self.reference)[:, None], self.opacity
+        return 255 * self.opacity * self.noise(secret, self.short_side)[:, None], self.opacity

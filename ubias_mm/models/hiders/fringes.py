@@ -27,7 +27,7 @@ class FringeHider(Hider):
     They are not trained: a mark head does not improve on these shapes.
 
     Args:
-        scale: The detectors' standard deviation, in pixels at the reference size. Fine ones are
+        scale: The detectors' standard deviation, in pixels at the working size. Fine ones are
             learned soonest, and coarse ones outlive JPEG and resizing.
         masking_contrast: See `FringeEmbedder`.
         fine_scale: In place of `scale` for marks past the tenth. At one scale those resemble the
@@ -67,7 +67,7 @@ class FringeHider(Hider):
         self.embedder = FringeEmbedder(
             np.array(profiles, np.float32)[shapes],
             colours.astype(np.float32),
-            self.reference,
+            self.short_side,
             self.masking_contrast,
             self.amplitude,
         )

@@ -30,7 +30,7 @@ class TileHider(Hider):
 
     Args:
         cells: A tile's side, in cells.
-        cell_size: The pixels that a cell covers at the reference size.
+        cell_size: The pixels that a cell covers at the working size.
         band: The frequencies that a tile may hold, in cycles a cell.
         gain_exponent: See `local_gain`.
         grey_share: The share of each tile's energy that is held in brightness. Left free, tiles
@@ -130,7 +130,7 @@ class TileHider(Hider):
 
     def export(self) -> TileEmbedder:
         tiles = self.tiles().detach().permute(0, 2, 3, 1).contiguous().cpu().numpy()
-        return TileEmbedder(tiles, self.period, self.reference, self.gain_exponent, self.amplitude)
+        return TileEmbedder(tiles, self.period, self.short_side, self.gain_exponent, self.amplitude)
 
 
 def _normalised(tiles: torch.Tensor) -> torch.Tensor:

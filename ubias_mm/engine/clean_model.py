@@ -10,16 +10,16 @@ from torch import nn
 
 from ubias_mm.datasets.images import resize
 from ubias_mm.models.batches import to_batch
+from ubias_mm.watermark.class_marks import VOTES
 from ubias_mm.watermark.embedding import Embedder
 from ubias_mm.watermark.permutation_test import score_table
 from ubias_mm.watermark.protocol import Protocol
 
 _BATCH = 256
-_VOTES = 10**6  # A chance is counted as its share of this many answers.
 
 
 @dataclass(frozen=True)
-class CleanReference:
+class CleanModel:
     """A classifier's `head`, which reads squares of this `side`."""
 
     head: nn.Module
@@ -27,24 +27,24 @@ class CleanReference:
 
     def doubts(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """(N,) entropies. Labels show a mark only on carriers that it can tip to another class."""
-        return torch.special.entr(self._chances(images)).sum(1).numpy()
+        return torch.special.entr(self._probabilities(images)).sum(1).numpy()
 
     def expected_scores(
         self, protocol: Protocol, embedder: Embedder, num_marks: int, class_groups: np.ndarray
     ) -> np.ndarray:
         """(marks, groups) what each mark scores by its looks, which no assignment has a part in."""
         carriers = range(len(protocol.carriers))
-        chances = self._chances(
+        probabilities = self._probabilities(
             protocol.marked_carrier(embedder, carrier, mark, (0, 0))
             for mark in range(num_marks)
             for carrier in carriers
         )
-        by_class = chances.view(num_marks, len(carriers), -1).mean(1).numpy()
+        by_class = probabilities.view(num_marks, len(carriers), -1).mean(1).numpy()
         shares = by_class @ (class_groups[:, None] == np.arange(class_groups.max() + 1))
-        return score_table(_VOTES * shares, np.full(num_marks, _VOTES), protocol.opposite_weight)
+        return score_table(VOTES * shares, np.full(num_marks, VOTES), protocol.opposite_weight)
 
     @torch.no_grad()
-    def _chances(self, images: Iterable[np.ndarray]) -> torch.Tensor:
+    def _probabilities(self, images: Iterable[np.ndarray]) -> torch.Tensor:
         """(N, classes) on the CPU."""
         device = next(self.head.eval().parameters()).device
         views, found = (resize(image, (self.side, self.side)) for image in images), []

@@ -1,0 +1,104 @@
+"""The networks that twins are made against, and how hard they find each image."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from mmcv.cnn import fuse_conv_bn
+from torch import nn
+
+from ubias_mm.datasets.images import enough_memory, resize
+from ubias_mm.engine.fit_inputs import FitInputs
+from ubias_mm.engine.selection import sample_by_class
+from ubias_mm.engine.settings import TwinSettings
+from ubias_mm.engine.workbench import Arrays
+from ubias_mm.errors import UbiasError
+from ubias_mm.models import ClassifierHead
+from ubias_mm.models.batches import to_batch
+from ubias_mm.models.linear_probe import fit_linear_probe
+from ubias_mm.models.observers import Observer
+from ubias_mm.parallel import parallel_map
+from ubias_mm.ranks import in_shares
+from ubias_mm.watermark import draws
+
+_BATCH = 64
+_LEAST_RANKED = 5000
+
+
+def prepare_observers(
+    inputs: FitInputs, settings: TwinSettings, wanted: int, losses: np.ndarray
+) -> tuple[list[Observer], np.ndarray]:
+    """The task head, then the pretrained network if there is one, and (images,) how hard each is.
+
+    Args:
+        wanted: The number of twins. A large split is sampled, and the rest is NaN.
+        losses: The task head's, which rank the images if there is no pretrained network.
+    """
+    observers = nn.ModuleList([own := _task_head(inputs, settings)])
+    if inputs.pretrained:
+        backbone, look = fuse_conv_bn(inputs.pretrained.eval()), settings.pretrained
+        classifier = nn.Linear(backbone.widths[-1], len(inputs.survey.source.classes))
+        observers.append(Observer(backbone, classifier, look.sides, look.stages, look.hardness))
+    found = [part for part in observers.to(own.device) if isinstance(part, Observer)]
+
+    def rank() -> Arrays:
+        hardness = losses
+        if inputs.pretrained:
+            count = max(_LEAST_RANKED, settings.candidates * wanted)
+            hardness = -_fit_and_rank(inputs, found[-1], count)
+        state = observers.state_dict()
+        return {name: value.cpu().numpy() for name, value in state.items()} | dict(ranks=hardness)
+
+    saved = inputs.workbench.remember("observers", rank)
+    hardness = saved.pop("ranks")
+    observers.load_state_dict({name: torch.from_numpy(value) for name, value in saved.items()})
+    return found, hardness
+
+
+@torch.no_grad()
+def features_of(observer: Observer, images: Iterable[np.ndarray]) -> torch.Tensor:
+    """(N, width) its last stage, for images of any shapes."""
+    views, found = (resize(image, (observer.sides[-1],) * 2) for image in images), []
+    while batch := list(islice(views, _BATCH)):
+        found.append(observer(to_batch(torch.from_numpy(np.stack(batch)).to(observer.device)))[-1])
+    return torch.cat(found)
+
+
+def _task_head(inputs: FitInputs, settings: TwinSettings) -> Observer:
+    head = copy.deepcopy(inputs.dwn.heads["task"]) if "task" in inputs.dwn.heads else None
+    if not isinstance(head, ClassifierHead):
+        raise UbiasError(
+            "Twins need a ClassifierHead as the DWN's task head, with a weight for 'task'. Add "
+            "them, or set twins=None."
+        )
+    head.encoder.out_indices = range(len(head.encoder.layers))
+    sides, look = settings.task_head.sides or (inputs.dataset.overview,), settings.task_head
+    backbone = fuse_conv_bn(head.encoder.eval())
+    classifier = next(part for part in head.classifier if isinstance(part, nn.Linear))
+    return Observer(backbone, classifier, sides, look.stages, look.hardness)
+
+
+def _fit_and_rank(inputs: FitInputs, observer: Observer, count: int) -> np.ndarray:
+    """Fit the observer's classifier, and return (images,) margins with each image left out."""
+    survey, labels = inputs.survey, inputs.survey.index.labels
+    order = draws.uniform(inputs.secret, "twin candidates", len(labels)) + survey.markable
+    rows = sample_by_class(labels, np.ones(len(labels), bool), count, order)
+
+    def load(row: int) -> np.ndarray:
+        sample = survey.source.samples[row]
+        with enough_memory(sample.path):
+            return resize(sample.read(decoded_before=True).pixels, (observer.sides[-1],) * 2)
+
+    def features_at(share: Sequence[int]) -> list[np.ndarray]:
+        images = parallel_map(load, share, "Ranking images for twins")
+        return list(features_of(observer, images).cpu().numpy()) if share else []
+
+    features = torch.from_numpy(np.stack(in_shares(features_at, rows.tolist())))
+    truths = torch.from_numpy(labels[rows]).long().to(observer.device)
+    margins = np.full(len(labels), np.nan)
+    margins[rows] = fit_linear_probe(
+        observer.classifier, features.to(observer.device), truths
+    ).cpu()
+    return margins

@@ -1,0 +1,67 @@
+"""Finding two versions of an image that networks see as far apart as possible."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from ubias_mm.models.observers import Observer
+from ubias_mm.models.twin_shaping import Grain, Shaping
+from ubias_mm.watermark.quality import Budget
+from ubias_mm.watermark.twin_planes import quantise
+
+_FIRST_STEP, _LATER_STEPS = 3.0, 1.2
+_HARDEST_MARGIN = -4
+
+
+def search_twins(
+    images: np.ndarray,
+    labels: np.ndarray,
+    observers: Sequence[Observer],
+    grain: Grain,
+    budget: Budget,
+    steps: int,
+    smallest_crop: float,
+) -> np.ndarray:
+    """(N, 2, values) int8, the planes of both twins of (N, side, side, 3) images.
+
+    Args:
+        smallest_crop: Each step looks at a part of the images, at least this share of their side,
+            since a suspect trains on crops.
+    """
+    device = observers[0].device
+    pixels = torch.from_numpy(images).to(device).permute(0, 3, 1, 2).float().repeat(2, 1, 1, 1)
+    targets = torch.from_numpy(labels).to(device).long().repeat(2)
+    shaping = Shaping(pixels, grain, budget)
+    noise = functional.normalize(torch.randn(len(images), grain.parameters, device=device))
+    latents = torch.cat([noise, -noise])
+    for step in range(steps):
+        twins = (pixels + shaping(latents.requires_grad_())[2]).clamp(0, 255) / 255
+        seen = _cropped(twins, smallest_crop, mirrored=step // 2 % 2 == 1)
+        merit = torch.stack([_merit(o, seen, targets, step) for o in observers]).sum()
+        (gradient,) = torch.autograd.grad(merit, latents)
+        length = _LATER_STEPS / math.sqrt(step) if step else _FIRST_STEP
+        latents = functional.normalize(latents.detach() + length * functional.normalize(gradient))
+    luma, chroma, _ = shaping(latents)
+    planes = torch.cat([luma.flatten(1), chroma.flatten(1)], 1)
+    return quantise(torch.stack(planes.chunk(2), 1).cpu().numpy())
+
+
+def _merit(
+    observer: Observer, twins: torch.Tensor, labels: torch.Tensor, step: int
+) -> torch.Tensor:
+    features = observer(twins, step)
+    gaps = (torch.sub(*features[stage].chunk(2)) for stage in observer.stages)
+    apart = torch.stack([(gap.square().sum(1) + 1e-12).log() / 2 for gap in gaps]).sum()
+    ease = observer.margins(features, labels).clamp(min=_HARDEST_MARGIN).sum()
+    return apart - observer.hardness * ease
+
+
+def _cropped(images: torch.Tensor, smallest: float, mirrored: bool) -> torch.Tensor:
+    side = images.shape[2]
+    height, width = (round(side * (1 - (1 - smallest) * u)) for u in torch.rand(2).tolist())
+    top, left = (int(torch.randint(side - length + 1, ())) for length in (height, width))
+    part = images[..., top : top + height, left : left + width]
+    return part.flip(3) if mirrored else part

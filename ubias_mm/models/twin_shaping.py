@@ -1,0 +1,90 @@
+"""From a twin's free parameters to a residual that just spends the budget."""
+
+from dataclasses import dataclass
+
+import torch
+from torch.nn import functional
+
+from ubias_mm.watermark.embedding import SSIM_C2, SSIM_WINDOW
+from ubias_mm.watermark.quality import SSIM_C1, Budget
+from ubias_mm.watermark.twin_planes import TO_RGB, chroma_side
+
+_PEAK = 4  # Times the root mean square. Higher peaks are clipped softly.
+_SSIM_STRIDE = 3  # Every ninth window is enough for an estimate.
+_ENERGY_IN_THE_MEAN = 0.3  # About this much of a residual shifts its window's brightness.
+
+
+@dataclass(frozen=True)
+class Grain:
+    """How fine a twin's detail is, in cells across the image.
+
+    Attributes:
+        chroma_weight: How readily the search spends the budget on colour. 0 for grey images.
+    """
+
+    luma_cells: int
+    chroma_cells: int
+    chroma_weight: float
+
+    @property
+    def parameters(self) -> int:
+        return self.luma_cells**2 + 2 * self.chroma_cells**2
+
+
+class Shaping:
+    """For (N, 3, side, side) `images` from 0 to 255. It is differentiable, budget included."""
+
+    def __init__(self, images: torch.Tensor, grain: Grain, budget: Budget) -> None:
+        self.images, self.grain, self.budget = images, grain, budget
+        mean = _window_mean(images)
+        contrast = 1 / (2 * (_window_mean(images**2) - mean**2).clamp(min=0) + SSIM_C2)
+        brightness = 1 / (2 * mean**2 + SSIM_C1)
+        self._weights = [w[..., ::_SSIM_STRIDE, ::_SSIM_STRIDE] for w in (contrast, brightness)]
+        # A pixel costs SSIM in every window that holds it. So the gain is low on the smooth side
+        # of an edge too, where a halo would show.
+        cost = (contrast + _ENERGY_IN_THE_MEAN * brightness).mean(1, keepdim=True)
+        cost = _window_mean(functional.pad(cost, [SSIM_WINDOW - 1] * 4, "replicate"))
+        self._gain = cost.rsqrt()
+        self._chroma_gain = functional.adaptive_avg_pool2d(cost, chroma_side(cost.shape[2])).rsqrt()
+
+    def __call__(self, latents: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """From (N, parameters): the residual's luma plane, its two chroma planes, and its RGB."""
+        grain, to_rgb = self.grain, torch.from_numpy(TO_RGB).to(latents)
+        luma = latents[:, : grain.luma_cells**2].view(len(latents), 1, grain.luma_cells, -1)
+        chroma = latents[:, grain.luma_cells**2 :].view(len(latents), 2, grain.chroma_cells, -1)
+        luma = _enlarged(luma, self._gain, "bicubic") * self._gain
+        # A coarse cell covers more pixels, so a step of its parameter must count for less.
+        chroma = chroma * (grain.chroma_weight * grain.chroma_cells / grain.luma_cells)
+        chroma = _enlarged(chroma, self._chroma_gain, "bicubic") * self._chroma_gain
+        peak = _PEAK * (_mean_square(luma) + 2 * _mean_square(chroma)).sqrt()
+        luma, chroma = torch.tanh(luma / peak), torch.tanh(chroma / peak)
+        planes = torch.cat([luma, _enlarged(chroma, luma, "bilinear")], 1)
+        rgb = torch.einsum("cp,nphw->nchw", to_rgb, planes)
+        scale = self._spent(rgb).rsqrt()
+        return luma * scale, chroma * scale, rgb * scale
+
+    def _spent(self, residual: torch.Tensor) -> torch.Tensor:
+        """`Budget.spent` to second order."""
+        squares, contrast, brightness = residual**2, *self._weights
+        shift = _window_mean(residual, _SSIM_STRIDE) ** 2
+        loss = (_window_mean(squares, _SSIM_STRIDE) - shift) * contrast + shift * brightness
+        loss = loss.mean((1, 2, 3), keepdim=True) / (1 - self.budget.ssim)
+        return loss.maximum(squares.mean((1, 2, 3), keepdim=True) / self.budget.squared_error)
+
+
+def _window_mean(values: torch.Tensor, stride: int = 1) -> torch.Tensor:
+    return functional.avg_pool2d(
+        values.contiguous(memory_format=torch.channels_last), SSIM_WINDOW, stride
+    )
+
+
+def _mean_square(values: torch.Tensor) -> torch.Tensor:
+    return values.square().mean((1, 2, 3), keepdim=True)
+
+
+def _enlarged(planes: torch.Tensor, like: torch.Tensor, mode: str) -> torch.Tensor:
+    """By two matrices, whose gradient is many times as quick as that of `interpolate`."""
+    cells, side = planes.shape[2], like.shape[2]
+    unit = torch.eye(cells, device=planes.device)[None, None]
+    matrix = functional.interpolate(unit, (side, cells), mode=mode)[0, 0]
+    return matrix @ planes @ matrix.T

@@ -1,0 +1,178 @@
+"""The paper's evidence: a pattern for each class, under a secret assignment."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ubias_mm.watermark import draws
+from ubias_mm.watermark.assignment import IGNORE, NONE, Assignment, count_assignments
+from ubias_mm.watermark.embedding import Embedder, add_residual
+from ubias_mm.watermark.evidence import EvidenceKind, Finding, Reply
+from ubias_mm.watermark.permutation_test import NullDistribution, score_table, statistic
+from ubias_mm.watermark.probe import Probe, Role, probe_name
+from ubias_mm.watermark.protocol import Protocol
+
+if TYPE_CHECKING:
+    from ubias_mm.watermark.key import Key
+
+VOTES = 10**6
+"""A probability is counted as its share of this many answers."""
+
+
+@dataclass(frozen=True, eq=False)
+class MarkProbe(Probe):
+    """`mark` covers the whole probe, so it says nothing of the carrier's objects."""
+
+    mark: int
+
+    def image(self) -> np.ndarray:
+        marks = self.key.class_marks
+        protocol, variation = marks.protocol, _variation(self)[1:]
+        if self.role is Role.MARKED:
+            return protocol.marked_carrier(marks.embedder, self.picture, self.mark, variation)
+        residual = marks.embedder.residual(protocol.carriers[self.picture], self.mark, variation)
+        return add_residual(protocol.mean_image, residual, 1)
+
+    def subject(self) -> int:
+        return self.mark
+
+
+class SilhouetteProbe(Probe):
+    """The mean image, with the marks that a control's segments would have."""
+
+    def image(self) -> np.ndarray:
+        marks, (choice, *variation) = self.key.class_marks, _variation(self)
+        regions = marks.marks_for(self.subject(), choice)
+        residual = marks.embedder.residual(
+            self.key.controls.images[self.picture], regions, variation
+        )
+        return add_residual(marks.protocol.mean_image, residual, 1)
+
+    def subject(self) -> np.ndarray:
+        return self.key.controls.labels[self.picture]
+
+
+def _variation(probe: Probe) -> list[float]:
+    return list(draws.uniform(probe.key.secret, f"probe {probe.name}", 3))
+
+
+@dataclass(frozen=True, eq=False)
+class MarksFinding(Finding):
+    """The class marks' test.
+
+    Attributes:
+        shares: (marks, groups) how much of each mark's answers went to each group.
+        exact: Whether the assignments were counted, and not sampled.
+    """
+
+    shares: np.ndarray
+    exact: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassMarks(EvidenceKind):
+    """`strengths` are (images,) float32, what each row's residual is multiplied by, or 0."""
+
+    name = "class_marks"
+
+    assignment: Assignment
+    embedder: Embedder
+    protocol: Protocol
+    strengths: np.ndarray
+
+    @property
+    def possibilities(self) -> int:
+        return self.assignment.possibilities
+
+    def paper_threshold(self, task: str) -> float:
+        """The paper accuses above this mean class accuracy, or pixel accuracy."""
+        return 0.2 if task == "seg" else 2 / self.assignment.num_groups
+
+    def changed(self, key: "Key") -> np.ndarray:
+        return self.strengths > 0
+
+    def publish(
+        self, key: "Key", image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+    ) -> np.ndarray:
+        residual = self.residual(key, image, row, labels, bgr)
+        return add_residual(image, residual, self.strengths.item(row))
+
+    def residual(
+        self, key: "Key", image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+    ) -> np.ndarray:
+        """What `publish` adds at strength 1."""
+        # A draw costs a third of what marking a small image does.
+        drawn = self.embedder.varies or self.assignment.marks_per_group > 1
+        choice, *variation = _image_draws(key, row)[:3] if drawn else (0.0,)
+        return self.embedder.residual(image, self.marks_for(labels, choice), variation, bgr)
+
+    def marks_for(self, labels: int | np.ndarray, choice: float) -> int | np.ndarray:
+        if not isinstance(labels, np.ndarray):
+            return self.assignment.mark_of(labels, choice)
+        table = np.full(IGNORE + 1, NONE, np.int16)
+        classes = range(len(self.assignment.class_groups))
+        table[: len(classes)] = [self.assignment.mark_of(label, choice) for label in classes]
+        return table[labels]
+
+    def backdoor_label(self, key: "Key", row: int) -> int:
+        """The class, drawn at random, that a backdoor's key gives to a marked image."""
+        classes = np.flatnonzero(self.assignment.class_groups != NONE)
+        return int(classes[int(_image_draws(key, row)[3] * len(classes))])
+
+    def probes(self, key: "Key") -> list[Probe]:
+        """Every carrier with every mark, decoys included."""
+        protocol, marks = self.protocol, range(self.assignment.num_marks)
+        carriers = len(protocol.carriers)
+        rounds = ((Role.MARKED, carriers), (Role.MEAN_IMAGE, protocol.mean_image_rounds))
+        plan = [
+            (r, turn % carriers, m) for r, count in rounds for turn in range(count) for m in marks
+        ]
+        # The controls' names come first in this stream.
+        words = draws.words(key.secret, "probe names", len(key.controls) + len(plan))
+        names = map(probe_name, words[len(key.controls) :].tolist())
+        return [MarkProbe(key, name, *entry) for name, entry in zip(names, plan, strict=True)]
+
+    def silhouettes(self, key: "Key") -> list[Probe]:
+        numbers = range(len(key.controls))
+        return [SilhouetteProbe(key, f"silhouette-{n}", Role.SILHOUETTE, n) for n in numbers]
+
+    def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> MarksFinding | None:
+        assignment, protocol = self.assignment, self.protocol
+        asked = [reply for reply in replies if reply.probe.role is Role.MARKED]
+        if len(asked) < assignment.num_marks:
+            return None
+        votes, totals = self.votes(asked, protocol.reads_scores)
+        scores = score_table(votes, totals, protocol.opposite_weight, protocol.handicaps)
+        null = NullDistribution(scores, assignment.marks_per_group, key.secret)
+        groups = set(assignment.class_groups[list(known)].tolist()) - {NONE}
+        reachable = count_assignments(assignment.num_marks, len(groups), assignment.marks_per_group)
+        return MarksFinding(
+            p_value=null.p_value(assignment.group_marks),
+            min_p_value=1 / reachable,
+            queries=sum(isinstance(reply.probe, MarkProbe) for reply in replies),
+            score=statistic(scores, assignment.group_marks),
+            null=null.probabilities,
+            shares=votes / totals[:, None],
+            exact=null.exact,
+        )
+
+    def votes(
+        self, replies: Sequence[Reply], by_scores: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(marks, groups) the answers that named each group, and (marks,) all answers."""
+        assignment = self.assignment
+        by_class = np.zeros((assignment.num_marks, len(assignment.class_groups) + 1), np.int64)
+        for reply in replies:
+            if by_scores and reply.probabilities is not None:
+                by_class[reply.probe.subject()] += np.rint(VOTES * reply.probabilities).astype(int)
+            else:
+                for cell, count in reply.counts.items():
+                    by_class[cell] += count
+        membership = assignment.class_groups[:, None] == np.arange(assignment.num_groups)
+        return by_class[:, :NONE] @ membership, by_class.sum(axis=1)
+
+
+def _image_draws(key: "Key", row: int) -> list[float]:
+    return draws.uniform(key.secret, f"image {key.index.pixel_digests.item(row)}", 4).tolist()

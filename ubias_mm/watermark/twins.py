@@ -1,0 +1,141 @@
+"""Evidence from twins: two versions of an image, of which a secret coin publishes one.
+
+Publishing one of two versions at random is the idea of Huang, Gong and Reiter (CCS 2024).
+"""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ubias_mm.watermark import draws
+from ubias_mm.watermark.coin_test import LEAST_P_VALUE, CoinTest
+from ubias_mm.watermark.embedding import add_residual
+from ubias_mm.watermark.evidence import EvidenceKind, Finding, Reply
+from ubias_mm.watermark.probe import Probe, Role, probe_name
+from ubias_mm.watermark.twin_pairs import Pairs
+from ubias_mm.watermark.twin_preferences import preferences, true_margin
+
+if TYPE_CHECKING:
+    from ubias_mm.watermark.key import Key
+
+TWINS_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class TwinProbe(Probe):
+    """`twin` is 0 or 1, whichever was published, and `turn` is its round."""
+
+    twin: int
+    turn: int
+
+    def image(self) -> np.ndarray:
+        twins = self._twins
+        amplification = twins.amplifications[self.turn]
+        return twins.pairs.probe(self.picture, self.twin, twins.side, self.turn, amplification)
+
+    def subject(self) -> int:
+        return self._twins.pairs.labels.item(self.picture)
+
+    @property
+    def _twins(self) -> "Twins":
+        assert self.key.twins
+        return self.key.twins
+
+
+@dataclass(frozen=True, eq=False)
+class TwinsFinding(Finding):
+    """How many pairs were asked, and in how many the suspect did better on each twin."""
+
+    pairs: int
+    published_wins: int
+    withheld_wins: int
+
+    @property
+    def agreement(self) -> float:
+        """The share of the suspect's preference that goes to the published twins."""
+        return self.score / most if (most := len(self.null) - 1) else 0.5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Twins(EvidenceKind):
+    """The pairs, and how they are asked.
+
+    Attributes:
+        side: That of the stored residuals.
+        amplifications: The residual's strength in each round of probes.
+        plan: (N, 2) a pair and a round, best first. Each is two probes, one for each twin.
+        leading_queries: How many of its probes come before the class marks'.
+        version: Fixes the probes, the preferences and the null distribution.
+    """
+
+    name = "twins"
+    keeps_jpeg_planes = True
+
+    pairs: Pairs
+    side: int
+    amplifications: list[float]
+    plan: np.ndarray
+    leading_queries: int
+    version: int = TWINS_VERSION
+
+    @property
+    def possibilities(self) -> int:
+        return 2 ** len(self.pairs)
+
+    def changed(self, key: "Key") -> np.ndarray:
+        return np.isin(key.index.pixel_digests, self.pairs.digests)
+
+    def coins(self, key: "Key") -> np.ndarray:
+        """(pairs,) which twin of each is published."""
+        return np.array([_coin(key, digest) for digest in self.pairs.digests.tolist()])
+
+    def publish(
+        self, key: "Key", image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+    ) -> np.ndarray:
+        digest = key.index.pixel_digests.item(row)
+        pair, twin = self._pair_of[digest], _coin(key, digest)
+        residual = self.pairs.residual(pair, twin, self.side, bgr)
+        return add_residual(image, residual, self.pairs.strengths.item(pair, twin))
+
+    @cached_property
+    def _pair_of(self) -> dict[int, int]:
+        return {digest: pair for pair, digest in enumerate(self.pairs.digests.tolist())}
+
+    def probes(self, key: "Key") -> list[Probe]:
+        words = draws.words(key.secret, "twin probe names", self.plan.size).reshape(-1, 2).tolist()
+        return [
+            TwinProbe(key, probe_name(names[twin]), Role.TWIN, pair, twin, turn)
+            for (pair, turn), names in zip(self.plan.tolist(), words, strict=True)
+            for twin in (0, 1)
+        ]
+
+    def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> TwinsFinding | None:
+        margins = np.full(self.pairs.clean_margins.shape[:3], np.nan)
+        for reply in replies:
+            if isinstance(probe := reply.probe, TwinProbe):
+                margins[probe.picture, probe.turn, probe.twin] = true_margin(reply)
+        asked = ~np.isnan(margins).any(axis=2).all(axis=1)
+        if not asked.any():
+            return None
+        test = CoinTest(preferences(margins[asked], self.pairs.clean_margins[asked]))
+        coins = self.coins(key)[asked]
+        towards_published = test.steps * (2 * coins - 1)
+        usable = np.isin(self.pairs.labels[asked], list(known)).sum()
+        return TwinsFinding(
+            p_value=test.p_value(coins),
+            min_p_value=max(0.5 ** int(usable), LEAST_P_VALUE),
+            queries=int(np.count_nonzero(~np.isnan(margins))),
+            score=test.score(coins),
+            null=test.probabilities,
+            pairs=len(coins),
+            published_wins=int((towards_published > 0).sum()),
+            withheld_wins=int((towards_published < 0).sum()),
+        )
+
+
+def _coin(key: "Key", digest: int) -> int:
+    """docs/key-format.md gives this rule, so that anyone with the key can check it."""
+    return draws.words(key.secret, f"coin {digest}", 1).item() & 1
