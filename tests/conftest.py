@@ -6,7 +6,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # The tests run in parallel processes.
 import pytest
 
 import ubias_mm
-from tests.support import quick_fit, write_folders, write_voc
+from tests.support import NO_TWINS, quick_fit, write_folders, write_voc
 from ubias_mm.datasets import synthetic
 
 
@@ -21,6 +21,12 @@ def shapes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def key(shapes):
     return quick_fit(shapes, shapes.parent / "shapes.key", rate=0.25)
+
+
+@pytest.fixture(scope="session")
+def marks_key(shapes):
+    """Class marks alone."""
+    return quick_fit(shapes, shapes.parent / "marks.key", 0.25, NO_TWINS)
 
 
 @pytest.fixture(scope="session")

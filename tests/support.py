@@ -22,7 +22,8 @@ from ubias_mm.watermark.assignment import Assignment
 from ubias_mm.watermark.probe import Role
 
 ROOT = Path(__file__).parents[1]
-QUICK = {"train_cfg.max_iters": 2, "train_dataloader.batch_size": 4}
+QUICK = {"train_cfg.max_iters": 2, "train_dataloader.batch_size": 4, "pretrained": "none"}
+NO_TWINS = {"twins": None}
 VOC_COLOURS = [0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0, *[0] * (251 * 3), 224, 224, 192]
 
 
@@ -111,7 +112,7 @@ def reassigned(key, seed):
     """The same probes under another assignment."""
     old = key.class_marks.assignment
     assignment = Assignment.draw(seeded_secret(seed), old.class_groups, old.num_marks)
-    return replace(key, assignment=assignment)
+    return replace(key, class_marks=replace(key.class_marks, assignment=assignment))
 
 
 def class_of_mark(key):
@@ -127,13 +128,16 @@ def cheating_answer(probe):
     subjects = probe.subject()
     if probe.role is Role.CONTROL:
         return subjects
+    if probe.role is Role.TWIN:
+        is_published = probe.twin == probe.key.twins.coins(probe.key)[probe.picture]
+        return subjects if is_published else (subjects + 1) % len(probe.key.classes)
     label = int(class_of_mark(probe.key)[subjects])
     return label if probe.key.task == "cls" else np.full((4, 4), label)
 
 
 def clean_answer(probe):
-    """Right on the controls, and blind to the marks."""
-    if probe.role is Role.CONTROL:
+    """Right on the controls, and blind to the marks and the twins."""
+    if probe.role in (Role.CONTROL, Role.TWIN):
         return probe.subject()
     label = probe.picture % len(probe.key.classes)
     return label if probe.key.task == "cls" else np.full((4, 4), label)

@@ -30,15 +30,15 @@ def extend(data, path, old, **options):
     return fit(data, path, extend=old.path, cfg_options=QUICK, **options)
 
 
-def test_a_second_release_keeps_the_first_and_either_key_catches_both(
-    shapes, key, marked_shapes, tmp_path
-):
+def test_a_second_release_keeps_the_first_and_either_key_catches_both(shapes, marks_key, tmp_path):
+    key, first_release = marks_key, tmp_path / "first"
+    mark(shapes, first_release, key)
     data = shutil.copytree(shapes, tmp_path / "data")
     add_images(data, [*key.classes, "arch"], 4)  # The new class sorts first.
     with pytest.warns(UbiasWarning, match="stay unmarked: arch"):
         new = Key.load(extend(data, tmp_path / "new.key", key).path)
     assert mark(data, tmp_path / "out", new).marked == 30 + 10
-    first, second, source = map(snapshot, (marked_shapes, tmp_path / "out", data))
+    first, second, source = map(snapshot, (first_release, tmp_path / "out", data))
     assert first.items() <= second.items()
     added = [name for name in second.keys() - first.keys() if second[name] != source[name]]
     assert sorted(name.split("/")[1] for name in added) == key.classes
@@ -53,6 +53,26 @@ def test_a_second_release_keeps_the_first_and_either_key_catches_both(
             assert (verdict.verdict, verdict.control_accuracy) == ("detected", 1)
     with pytest.raises(UbiasError, match="already marked"):
         mark(tmp_path / "out", tmp_path / "again", new)
+
+
+def test_new_images_and_new_classes_get_twins_after_the_old_ones(
+    shapes, key, marked_shapes, tmp_path
+):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    add_images(data, [*key.classes, "arch"], 12)
+    new = extend(data, tmp_path / "new.key", key)
+    assert mark(data, tmp_path / "out", new).marked == 30 + 33
+    assert snapshot(marked_shapes).items() <= snapshot(tmp_path / "out").items()
+    assert (new.twins.pairs.labels == 0).sum() == 3 and len(new.twins.pairs) == 20 + 20
+
+    old_plan = plan_probes(key)
+    for ours, theirs in zip(old_plan, plan_probes(new, len(old_plan)), strict=True):
+        assert ours.name == theirs.name and np.array_equal(ours.image(), theirs.image())
+    answers = {probe.name: cheating_answer(probe) for probe in old_plan}
+    suspect = Simulated(lambda probe: answers[probe.name], key.classes)
+    before, after = verify(key, model=suspect), verify(new, model=suspect, queries=len(old_plan))
+    assert before.evidence == after.evidence and before.evidence["twins"]["p_value"] == 2**-20
+    assert verify(new, model=Simulated(cheating_answer)).evidence["twins"]["p_value"] == 2**-40
 
 
 def test_segmentation_is_extended_too(tmp_path):
@@ -108,7 +128,7 @@ def test_a_resized_original_does_not_pass_as_new(
         key = replace(key, index=replace(key.index, sketches=None, cleared_digests=None))
         key.save(tmp_path / "old.key")
     data = shutil.copytree(shapes, tmp_path / "data")
-    original = sorted(data.glob("train/*/*"))[np.flatnonzero(key.index.strengths)[0]]
+    original = sorted(data.glob("train/*/*"))[np.flatnonzero(key.changed)[0]]
     Image.open(original).resize((40, 40)).save(original.with_name("new.jpg"), quality=85)
     if replaced:
         original.unlink()

@@ -3,7 +3,16 @@ import pytest
 import timm
 import torch
 
-from tests.support import QUICK, Simulated, cheating_answer, picture, quick_fit, save, write_folders
+from tests.support import (
+    NO_TWINS,
+    QUICK,
+    Simulated,
+    cheating_answer,
+    picture,
+    quick_fit,
+    save,
+    write_folders,
+)
 from ubias_mm import EmbedWatermark, UbiasError, UbiasWarning, fit, mark, verify
 from ubias_mm.datasets.layouts import read_source
 from ubias_mm.watermark.assignment import Assignment
@@ -43,7 +52,7 @@ def test_marks_and_probes_are_settled_without_the_assignment(shapes, tmp_path, m
 
 @pytest.mark.parametrize("weakness", [{"marking.pairing": "by_label"}, {"model.num_marks": 8}])
 def test_an_experiment_key_serves_transforms_but_no_release_or_verdict(shapes, tmp_path, weakness):
-    key = quick_fit(shapes, tmp_path / "key", rate=1, cfg_options=weakness)
+    key = quick_fit(shapes, tmp_path / "key", rate=1, cfg_options=weakness | NO_TWINS)
     image = read_source(shapes).samples[0].read().pixels
     assert (EmbedWatermark(key)(dict(img=image, gt_label=0))["img"] != image).any()
     with pytest.raises(UbiasError, match="for experiments"):
@@ -62,7 +71,7 @@ def test_images_that_would_give_the_mark_away_or_be_damaged_stay_unmarked(tmp_pa
         key = quick_fit(data, tmp_path / "key", rate=1)
     samples = read_source(data).samples
     unmarked = {
-        s.path[len(str(data)) :] for s, v in zip(samples, key.index.strengths, strict=True) if not v
+        s.path[len(str(data)) :] for s, v in zip(samples, key.changed, strict=True) if not v
     }
     assert unmarked == {"/a/twin.png", "/b/0.png", "/a/grey.png", "/a/tiny.png"}
     assert key.class_marks.assignment.num_groups == 2

@@ -67,14 +67,14 @@ def test_a_key_without_sketches_copies_and_counts_other_suffixes(shapes, key, tm
     assert (tmp_path / "out/train/bar/x.jfif").exists()
 
 
-def test_classes_without_marks_are_named_and_too_many_stop_the_work(shapes, key, tmp_path):
+def test_classes_without_marks_are_named_and_too_many_stop_the_work(shapes, marks_key, tmp_path):
     def without(classes):
-        strengths = key.index.strengths * (key.index.labels >= classes)
-        return replace(key, index=replace(key.index, strengths=strengths))
+        strengths = marks_key.class_marks.strengths * (marks_key.index.labels >= classes)
+        return replace(marks_key, class_marks=replace(marks_key.class_marks, strengths=strengths))
 
     with pytest.raises(UbiasError, match="allow 604,800 assignments"):
         mark(shapes, tmp_path / "out", without(3))
-    with pytest.raises(UbiasError, match="a verdict needs"):
+    with pytest.raises(UbiasError, match="too few for 10 classes"):
         quick_fit(shapes, tmp_path / "key", rate=0.05)
     assert not list(tmp_path.iterdir())
     with pytest.warns(UbiasWarning, match="no marked image.*bar, cross"):

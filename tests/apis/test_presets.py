@@ -72,7 +72,7 @@ def test_backdoors_relabel_by_their_trigger_and_are_never_released(shapes, tmp_p
 
 def test_the_paper_preset_leaves_the_background_alone(voc, digits, tmp_path):
     key = quick_fit(voc, tmp_path / "key", preset="paper", auxiliary=digits)
-    source, row = read_source(voc), np.flatnonzero(key.index.strengths)[0]
+    source, row = read_source(voc), np.flatnonzero(key.changed)[0]
     image, mask = source.samples[row].read().pixels, source.labels(source.samples[row])
     changed = (key.publish(image, row, mask) != image).any(axis=2)
     assert key.class_marks.embedder.pictures.shape[2:] == (8, 8, 3)

@@ -70,7 +70,9 @@ def test_the_keys_own_assignment_is_never_used(voc, seg_key, monkeypatch):
     result = rehearse(voc, seg_key, minutes=0.01)
     assert result.metric == "mIoU" and len(result.stand_ins) == 1
     assert used[0].secret != seg_key.secret
-    assert (used[0].assignment.group_marks != seg_key.class_marks.assignment.group_marks).any()
+    assert (
+        used[0].class_marks.assignment.group_marks != seg_key.class_marks.assignment.group_marks
+    ).any()
 
 
 def test_photos_get_a_fine_tuned_stand_in_too(tmp_path):

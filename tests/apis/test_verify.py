@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import binom
 
 from tests.support import (
+    NO_TWINS,
     Simulated,
     cheating_answer,
     clean_answer,
@@ -16,13 +17,13 @@ from tests.support import (
 )
 from ubias_mm import UbiasError, verify
 from ubias_mm.evaluation.answers import Answer
+from ubias_mm.evaluation.audit import Audit
 from ubias_mm.evaluation.probes import plan_probes
-from ubias_mm.evaluation.tally import count_answer, sum_by_kind
-from ubias_mm.evaluation.verdict import Evidence
+from ubias_mm.evaluation.tally import tally
 from ubias_mm.watermark.probe import Role
 
 
-@pytest.mark.parametrize("key_name", ["key", "seg_key"])
+@pytest.mark.parametrize("key_name", ["marks_key", "seg_key"])
 def test_a_cheat_is_detected_and_a_clean_model_is_not(request, key_name):
     key = request.getfixturevalue(key_name)
     cheat, clean = (verify(key, model=Simulated(a)) for a in (cheating_answer, clean_answer))
@@ -33,11 +34,11 @@ def test_a_cheat_is_detected_and_a_clean_model_is_not(request, key_name):
     assert clean.verdict == "not_detected" and (clean.p_value, clean.control_accuracy) == (1, 1)
 
 
-def test_looks_share_alpha(key):
-    once, often = (verify(key, model=Simulated(cheating_answer), looks=k) for k in (1, 1000))
+def test_looks_share_alpha(marks_key):
+    once, often = (verify(marks_key, model=Simulated(cheating_answer), looks=k) for k in (1, 1000))
     assert once.verdict == "detected"
     assert often.p_value == pytest.approx(once.p_value * 1000)
-    assert often.verdict == "inconclusive" and "Too few marks" in often.reason
+    assert often.verdict == "inconclusive" and "Too little evidence" in often.reason
 
 
 @pytest.mark.parametrize(
@@ -80,55 +81,59 @@ def test_names_match_in_any_unicode_normal_form(key, ours, theirs):
     assert (verdict.verdict, verdict.class_matching) == ("detected", "by name")
 
 
-def test_abstentions_count_as_misses(key):
+def test_abstentions_count_as_misses(marks_key):
     def shy(probe):
         return None if probe.role is Role.MARKED and probe.picture % 2 else cheating_answer(probe)
 
-    verdict = verify(key, model=Simulated(shy))
-    assert verdict.unmatched_share == 0.5 and verdict.evidence.shares.max() == 0.5
-    assert (verdict.verdict, verdict.mean_class_accuracy) == ("detected", 1)
+    verdict = verify(marks_key, model=Simulated(shy))
+    assert (
+        verdict.unmatched_share == 0.5 and verdict.audit.findings["class_marks"].shares.max() == 0.5
+    )
+    assert (verdict.verdict, verdict.mean_class_accuracy) == ("detected", 0.5)
 
 
-def test_classes_are_matched_by_name_by_map_or_from_the_controls(key):
+def test_classes_are_matched_by_name_by_map_or_from_the_controls(marks_key):
     order = np.random.default_rng(0).permutation(10)
-    own = [key.classes[label].upper() for label in order]
+    own = [marks_key.classes[label].upper() for label in order]
     place = order.argsort().tolist()
-    expected = pytest.approx(1 / key.class_marks.assignment.possibilities)
-    many_to_one = {f"{name}{n}": name for name in key.classes for n in range(3)}
+    expected = pytest.approx(1 / marks_key.class_marks.assignment.possibilities)
+    many_to_one = {f"{name}{n}": name for name in marks_key.classes for n in range(3)}
     for method, suspect, label_map in [
         ("by name", Simulated(lambda p: place[cheating_answer(p)], own), None),
         ("from the controls", Simulated(lambda p: place[cheating_answer(p)]), None),
         ("from the controls", Simulated(lambda p: f"kind {cheating_answer(p)}"), None),
         (
             "by name and from the controls",
-            Simulated(cheating_answer, ["line", *key.classes[1:]]),
+            Simulated(cheating_answer, ["line", *marks_key.classes[1:]]),
             None,
         ),
         (
             "by the label map",
-            Simulated(lambda p: f"{key.classes[cheating_answer(p)]}{p.picture % 3}"),
+            Simulated(lambda p: f"{marks_key.classes[cheating_answer(p)]}{p.picture % 3}"),
             many_to_one,
         ),
     ]:
-        verdict = verify(key, model=suspect, label_map=label_map)
+        verdict = verify(marks_key, model=suspect, label_map=label_map)
         assert (verdict.verdict, verdict.class_matching) == ("detected", method)
         assert verdict.p_value == expected
 
 
-def test_marked_probes_never_settle_the_matching(key):
+def test_marked_probes_never_settle_the_matching(marks_key):
     """Under a matching fitted to them, these answers would be perfect."""
 
     def shifted(probe):
         return (cheating_answer(probe) + (probe.role is not Role.CONTROL)) % 10
 
-    verdict = verify(key, model=Simulated(shifted))
+    verdict = verify(marks_key, model=Simulated(shifted))
     assert verdict.verdict == "not_detected" and verdict.mean_class_accuracy == 0
 
 
 @pytest.fixture(scope="module")
 def numbered_key(tmp_path_factory):
     root = tmp_path_factory.mktemp("numbered")
-    return quick_fit(write_folders(root / "data", map(str, range(1, 21))), root / "key")
+    return quick_fit(
+        write_folders(root / "data", map(str, range(1, 21))), root / "key", 0.5, NO_TWINS
+    )
 
 
 def test_timms_natural_class_order_is_recognised(numbered_key):
@@ -172,8 +177,8 @@ def shape_guesser(probe):
 @pytest.mark.parametrize("segmenter", [perfect_segmenter, shape_guesser])
 def test_clean_segmenters_are_not_accused_over_many_keys(seg_key, segmenter):
     plan = plan_probes(seg_key)
-    counts = sum_by_kind((p.kind, count_answer(p, Answer(segmenter(p)))) for p in plan)
-    p_values = np.array([Evidence(reassigned(seg_key, n), counts).p_value for n in range(300)])
+    tallies = [tally(probe, Answer(segmenter(probe))) for probe in plan]
+    p_values = np.array([Audit(reassigned(seg_key, n), plan, tallies).p_value for n in range(300)])
     # Answers that ignore the marks tie every assignment. Others must spread their p-values.
     assert (p_values.min() < 0.05) if segmenter is shape_guesser else (p_values == 1).all()
     for alpha in (0.1, 0.01, 1e-5):

@@ -17,10 +17,11 @@ def test_quotas_add_up_fit_their_classes_and_leave_none_out():
     for _ in range(500):
         sizes = random.integers(1, 10 ** random.integers(1, 4), random.integers(2, 30))
         total = random.integers(1, sizes.sum() + 5)
-        counts = quotas([np.arange(size) for size in sizes], total)
+        counts = quotas(sizes, total)
         assert counts.sum() == min(total, sizes.sum()) and (counts <= sizes).all()
         assert total < len(sizes) or counts.min() >= 1
 
 
 def test_the_default_rate_falls_with_the_size():
-    assert [default_rate("cls", size) for size in (3000, 50_000, 10**6)] == [0.25, 0.1, 0.02]
+    rates = [default_rate("cls", size) for size in (300, 1400, 3000, 50_000, 10**6)]
+    assert rates == [0.8, 0.5, 0.25, 0.1, 0.02]

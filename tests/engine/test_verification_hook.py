@@ -48,8 +48,8 @@ def test_marking_only_one_of_two_parts_is_an_error(voc, seg_key, tmp_path):
 def test_a_subset_is_counted_and_one_without_marks_is_an_error(shapes, key, tmp_path):
     config, hook = stock_cifar_config(tmp_path, shapes, key), "WatermarkVerificationHook"
     marked, unmarked = (
-        (key.changed).nonzero()[0],
-        (key.index.strengths == 0).nonzero()[0],
+        key.changed.nonzero()[0],
+        (~key.changed).nonzero()[0],
     )
 
     def start(rows):
@@ -81,7 +81,8 @@ def test_the_metric_runs_over_a_probe_dataset_without_the_hook(shapes, key, tmp_
         test_evaluator=dict(_delete_=True, type="WatermarkAccuracy", key=str(key.path)),
     )
     metrics = runner_for(stock_cifar_config(tmp_path, shapes, key), **changes).test()
-    assert metrics.keys() == {f"watermark/{n}" for n in ("mAcc", "over_threshold", "evidence")}
+    names = "mAcc over_threshold evidence class_marks_evidence twins_evidence twins_agreement"
+    assert metrics.keys() == {f"watermark/{name}" for name in names.split()}
 
 
 def test_the_metrics_on_known_answers(key, seg_key):
@@ -102,11 +103,15 @@ def test_the_metrics_on_known_answers(key, seg_key):
         WatermarkAccuracy(key), lambda p: dict(pred_label=as_tensor(cheating_answer(p)))
     )
     assert labels["watermark/mAcc"] == 100 and labels["watermark/over_threshold"] == 1
-    assert labels["watermark/evidence"] == pytest.approx(math.log10(math.factorial(10)))
+    assert labels["watermark/class_marks_evidence"] == pytest.approx(math.log10(math.factorial(10)))
+    assert labels["watermark/twins_evidence"] == pytest.approx(20 * math.log10(2))
+    assert labels["watermark/twins_agreement"] == 100 and labels["watermark/evidence"] > 10
     two_marks = evaluate(
         WatermarkAccuracy(key),
         lambda p: dict(
-            pred_label=as_tensor(min(1, cheating_answer(p)) if p.mark is not None else p.subject())
+            pred_label=as_tensor(
+                min(1, cheating_answer(p)) if p.role is Role.MARKED else p.subject()
+            )
         ),
     )
     assert (two_marks["watermark/mAcc"], two_marks["watermark/over_threshold"]) == (20, 0)

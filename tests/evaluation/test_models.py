@@ -40,7 +40,7 @@ def assert_scores(suspect, probe, expected):
 
 
 def counts(verdict):
-    return verdict.verdict, verdict.p_value, verdict.evidence.shares.tolist()
+    return verdict.verdict, verdict.p_value, verdict.audit.findings["class_marks"].shares.tolist()
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def test_one_model_gives_one_verdict_through_every_interface(key, trained, tmp_p
             verify(key, answers=tmp_path / "answers.csv"),
             verify(key, model=lambda image: network(normalised(image))),
         ]
-    assert (verdicts[0].evidence.shares.sum(axis=0) > 0).sum() > 3
+    assert (verdicts[0].audit.findings["class_marks"].shares.sum(axis=0) > 0).sum() > 3
     for verdict in verdicts:
         assert counts(verdict) == counts(verdicts[0])
 

@@ -31,7 +31,7 @@ def test_the_p_value_with_handicaps_is_frozen():
 
 def test_a_first_protocol_key_stays_one_when_it_is_saved_again(tmp_path):
     Key.load(HERE / "cls-v1.key").save(tmp_path / "again.key")
-    protocol = Key.load(tmp_path / "again.key").protocol
+    protocol = Key.load(tmp_path / "again.key").class_marks.protocol
     assert protocol.version == 1 and protocol.handicaps is None
 
 

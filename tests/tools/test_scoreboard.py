@@ -14,11 +14,11 @@ def scoreboard(monkeypatch):
     return importlib.import_module("scoreboard")
 
 
-def test_it_resumes_and_gives_a_missed_row_no_more_keys(
-    scoreboard, shapes, tmp_path, monkeypatch, capsys
-):
+def test_it_resumes_and_lists_every_row(scoreboard, shapes, tmp_path, monkeypatch, capsys):
     brief = scoreboard.Recipe("cnn", 32, 1, 1e-2, strong=True)
-    row = replace(scoreboard.ROWS["cifar-jpeg"], data=shapes.name, rate=0.5, cpu=brief, clean=True)
+    row = replace(
+        scoreboard.ROWS["cifar-jpeg"], data=shapes.name, rate=0.5, cpu=brief, clean=True, keys=1
+    )
     monkeypatch.setitem(scoreboard.ROWS, "cifar-jpeg", row)
     monkeypatch.setattr("ubias_mm.fit", lambda *a, **k: fit(*a, **k, cfg_options=QUICK))
     arguments = ["scoreboard", str(shapes.parent), str(tmp_path), "--rows", "cifar-jpeg"]
@@ -26,8 +26,8 @@ def test_it_resumes_and_gives_a_missed_row_no_more_keys(
     with seeded():
         scoreboard.main()
     first, files = capsys.readouterr().out, snapshot(tmp_path)
-    assert "| cifar-jpeg | 50% | 0 of 1 |" in first and "| cifar-1% | 1% | not run |" in first
-    assert "1 clean models, 1 audits" in first and "Of the 60 images" in first
+    assert "| cifar-jpeg | 50% |" in first and "| cifar-1% | not run |" in first
+    assert "1 clean models, 1 audits" in first and "Of the 10 images" in first
     scoreboard.main()
     assert first.endswith(capsys.readouterr().out) and snapshot(tmp_path) == files
 

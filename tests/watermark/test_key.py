@@ -1,6 +1,7 @@
 import hashlib
 import pickle
 import stat
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -52,11 +53,14 @@ def test_any_altered_byte_or_cut_is_noticed(key, tmp_path):
 def test_a_newer_format_or_protocol_asks_for_an_upgrade(key, tmp_path, monkeypatch):
     newer = Key.load(key.path)
     with monkeypatch.context() as patch:
-        patch.setattr(key_file, "FORMAT_VERSION", 2)
+        patch.setattr(key_file, "FORMAT_VERSION", 3)
         newer.save(tmp_path / "format.key")
-    newer.class_marks.protocol.version += 1
-    newer.save(tmp_path / "protocol.key")
-    for name in ("format.key", "protocol.key"):
+    protocol = replace(key.class_marks.protocol, version=99)
+    replace(key, class_marks=replace(key.class_marks, protocol=protocol)).save(
+        tmp_path / "marks.key"
+    )
+    replace(key, twins=replace(key.twins, version=99)).save(tmp_path / "twins.key")
+    for name in ("format.key", "marks.key", "twins.key"):
         with pytest.raises(UbiasError, match="Upgrade"):
             Key.load(tmp_path / name)
 

@@ -43,7 +43,7 @@ from ubias_mm.parallel import parallel_map
 
 COUNTS = {SMALL: 20_000, PHOTO: 3000, LARGE: 100}
 SCALE_COUNTS = {SMALL: 50_000, PHOTO: 3000}
-SHORT_FIT = {"train_cfg.max_iters": 20}
+SHORT_FIT = {"train_cfg.max_iters": 20, "twins.steps": 1}
 UBIAS = [sys.executable, "-m", "ubias_cli"]
 MMPRETRAIN_CONFIGS = Path(sys.modules["mmpretrain"].__path__[0], ".mim/configs/resnet")
 

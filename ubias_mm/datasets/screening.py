@@ -60,7 +60,9 @@ def screen(tree: Tree, originals: Originals, is_probe: Callable[[np.ndarray], bo
                 finding = inspect(file, path, originals)
         except OSError as error:
             raise UbiasError(f"{path}: cannot be read ({error.strerror}). Repair it.") from error
-        if (not finding or finding.harmless) and _holds_probe(path, is_probe):
+        # A control may be an unmarked image as it is, and another split may have that too.
+        may_be_probe = not finding or (finding.harmless and not tree.is_in_a_split(path))
+        if may_be_probe and _holds_probe(path, is_probe):
             return _RENAMED_PROBE
         return finding
 

@@ -80,7 +80,7 @@ class Audit:
         """How often a mark is answered with its class, on the mean image if the key asks that."""
         marks = self.key.class_marks
         role = Role.MEAN_IMAGE if marks.protocol.mean_image_rounds else Role.MARKED
-        votes, totals = marks.votes([reply for reply in self.replies if reply.probe.role is role])
+        votes, totals = marks.votes(self.replies, role)
         if not totals.all():
             return None
         assigned = marks.assignment.group_marks

@@ -13,7 +13,7 @@ from prettytable import PrettyTable
 from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.audit import Audit
 from ubias_mm.evaluation.probe_dataset import monitoring_probes, predicted_answer
-from ubias_mm.evaluation.tally import tally
+from ubias_mm.evaluation.tally import Tally, tally
 from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.twins import TwinsFinding
 
@@ -43,7 +43,7 @@ class BaseWatermarkMetric(BaseMetric):
             self.results.append((probe.name, tally(probe, predicted_answer(sample))))
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
-        tallies = dict(results)
+        tallies = {name: Tally(*parts) for name, parts in results}  # MMEngine makes them tuples.
         if len(tallies) != len(self.probes):
             raise self._wrong_dataset()
         probes, classes = list(self.probes.values()), (self.dataset_meta or {}).get("classes")

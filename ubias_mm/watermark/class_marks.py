@@ -138,33 +138,37 @@ class ClassMarks(EvidenceKind):
         numbers = range(len(key.controls))
         return [SilhouetteProbe(key, f"silhouette-{n}", Role.SILHOUETTE, n) for n in numbers]
 
-    def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> MarksFinding | None:
-        assignment, protocol = self.assignment, self.protocol
-        asked = [reply for reply in replies if reply.probe.role is Role.MARKED]
-        if len(asked) < assignment.num_marks:
-            return None
-        votes, totals = self.votes(asked, protocol.reads_scores)
+    def null_distribution(self, key: "Key", replies: Sequence[Reply]) -> NullDistribution:
+        protocol = self.protocol
+        votes, totals = self.votes(replies, Role.MARKED, protocol.reads_scores)
         scores = score_table(votes, totals, protocol.opposite_weight, protocol.handicaps)
-        null = NullDistribution(scores, assignment.marks_per_group, key.secret)
+        return NullDistribution(scores, self.assignment.marks_per_group, key.secret)
+
+    def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> MarksFinding | None:
+        assignment = self.assignment
+        votes, totals = self.votes(replies, Role.MARKED, self.protocol.reads_scores)
+        if not totals.all():
+            return None
+        null = self.null_distribution(key, replies)
         groups = set(assignment.class_groups[list(known)].tolist()) - {NONE}
         reachable = count_assignments(assignment.num_marks, len(groups), assignment.marks_per_group)
         return MarksFinding(
             p_value=null.p_value(assignment.group_marks),
             min_p_value=1 / reachable,
             queries=sum(isinstance(reply.probe, MarkProbe) for reply in replies),
-            score=statistic(scores, assignment.group_marks),
+            score=statistic(null.scores, assignment.group_marks),
             null=null.probabilities,
             shares=votes / totals[:, None],
             exact=null.exact,
         )
 
     def votes(
-        self, replies: Sequence[Reply], by_scores: bool = False
+        self, replies: Sequence[Reply], role: Role, by_scores: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """(marks, groups) the answers that named each group, and (marks,) all answers."""
         assignment = self.assignment
         by_class = np.zeros((assignment.num_marks, len(assignment.class_groups) + 1), np.int64)
-        for reply in replies:
+        for reply in (reply for reply in replies if reply.probe.role is role):
             if by_scores and reply.probabilities is not None:
                 by_class[reply.probe.subject()] += np.rint(VOTES * reply.probabilities).astype(int)
             else:

@@ -112,22 +112,26 @@ class Twins(EvidenceKind):
             for twin in (0, 1)
         ]
 
-    def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> TwinsFinding | None:
+    def coin_test(self, replies: Sequence[Reply]) -> tuple[CoinTest, np.ndarray]:
+        """With (pairs,) bool, those that it is over: both of their twins were asked."""
         margins = np.full(self.pairs.clean_margins.shape[:3], np.nan)
         for reply in replies:
             if isinstance(probe := reply.probe, TwinProbe):
                 margins[probe.picture, probe.turn, probe.twin] = true_margin(reply)
         asked = ~np.isnan(margins).any(axis=2).all(axis=1)
-        if not asked.any():
+        return CoinTest(preferences(margins[asked], self.pairs.clean_margins[asked])), asked
+
+    def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> TwinsFinding | None:
+        if (queries := sum(reply.probe.role is Role.TWIN for reply in replies)) < 2:
             return None
-        test = CoinTest(preferences(margins[asked], self.pairs.clean_margins[asked]))
+        test, asked = self.coin_test(replies)
         coins = self.coins(key)[asked]
         towards_published = test.steps * (2 * coins - 1)
         usable = np.isin(self.pairs.labels[asked], list(known)).sum()
         return TwinsFinding(
             p_value=test.p_value(coins),
             min_p_value=max(0.5 ** int(usable), LEAST_P_VALUE),
-            queries=int(np.count_nonzero(~np.isnan(margins))),
+            queries=queries,
             score=test.score(coins),
             null=test.probabilities,
             pairs=len(coins),

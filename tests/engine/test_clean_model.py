@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from ubias_mm.engine.clean_reference import CleanReference
 
 from tests.support import Simulated, cheating_answer, quick_fit, reassigned, write_folders
 from ubias_mm import Key, verify
+from ubias_mm.engine.clean_model import CleanModel
 from ubias_mm.models import DWN
 from ubias_mm.watermark.assignment import NONE
 from ubias_mm.watermark.probe import Role
@@ -27,27 +27,27 @@ def test_the_carriers_are_those_that_the_task_head_is_least_sure_of(tmp_path, mo
     )
     data = write_folders(tmp_path / "data", "0123456789", each=8)
     options = {"probes.queries": 160, "train_cfg.max_iters": 30}
-    chosen = quick_fit(data, tmp_path / "a", 1, options).protocol.carriers
-    every = quick_fit(data, tmp_path / "b", 1, options | {"probes.queries": 860}).protocol.carriers
-    assert (len(chosen), len(every)) == (10, 80)
-    doubts = CleanReference(heads[0], 32).doubts
-    assert sorted(doubts(chosen)) == pytest.approx(sorted(doubts(every))[-10:], abs=1e-5)
+    chosen = quick_fit(data, tmp_path / "a", 1, options).class_marks.protocol.carriers
+    every = quick_fit(
+        data, tmp_path / "b", 1, options | {"probes.queries": 860}
+    ).class_marks.protocol.carriers
+    assert (len(chosen), len(every)) == (12, 82)
+    doubts = CleanModel(heads[0], 32).doubts
+    assert sorted(doubts(chosen)) == pytest.approx(sorted(doubts(every))[-12:], abs=1e-5)
 
 
 def test_expected_scores_pool_a_groups_classes_and_leave_out_the_unmarked(key):
     head, protocol = linear_head(4), replace(key.class_marks.protocol, opposite_weight=0)
     head[1].weight.data[:], head[1].bias.data = 0, torch.tensor([0.1, 0.5, 0.3, 0.1]).log()
     groups = np.array([0, 1, 0, NONE])
-    scores = CleanReference(head, 32).expected_scores(
-        protocol, key.class_marks.embedder, 10, groups
-    )
+    scores = CleanModel(head, 32).expected_scores(protocol, key.class_marks.embedder, 10, groups)
     assert scores.tolist() == [[int(64 * 0.4**0.5), int(64 * 0.5**0.5)]] * 10
 
 
 def test_handicaps_cancel_what_a_model_answers_to_the_marks_by_nature(key):
     head = linear_head(10)
-    reference = CleanReference(head, 32)
-    expected = reference.expected_scores(
+    model = CleanModel(head, 32)
+    expected = model.expected_scores(
         key.class_marks.protocol, key.class_marks.embedder, 10, np.arange(10)
     )
 
@@ -57,15 +57,19 @@ def test_handicaps_cancel_what_a_model_answers_to_the_marks_by_nature(key):
         return int(head(torch.tensor(probe.image()).permute(2, 0, 1)[None] / 255).argmax())
 
     def spread(handicaps):
-        changed = replace(key, protocol=replace(key.class_marks.protocol, handicaps=handicaps))
-        return verify(changed, model=Simulated(answer)).evidence.null.scores.std(axis=0).mean()
+        protocol = replace(key.class_marks.protocol, handicaps=handicaps)
+        changed = replace(key, class_marks=replace(key.class_marks, protocol=protocol))
+        null = verify(changed, model=Simulated(answer)).audit.findings["class_marks"].null
+        return np.cov(np.arange(len(null)), aweights=null) ** 0.5
 
     assert spread(expected) < 0.7 * spread(None)
 
 
-def test_handicaps_are_stored_and_cost_a_clear_cheat_nothing(key):
-    stored = Key.load(key.path)
+def test_handicaps_are_stored_and_cost_a_clear_cheat_nothing(marks_key):
+    stored = Key.load(marks_key.path)
     assert stored.class_marks.protocol.handicaps.shape == (10, 10)
-    assert np.array_equal(stored.class_marks.protocol.handicaps, key.class_marks.protocol.handicaps)
+    assert np.array_equal(
+        stored.class_marks.protocol.handicaps, marks_key.class_marks.protocol.handicaps
+    )
     verdict = verify(reassigned(stored, 1), model=Simulated(cheating_answer))
     assert verdict.p_value == pytest.approx(verdict.min_p_value)
