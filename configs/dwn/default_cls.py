@@ -47,19 +47,21 @@ twins = dict(
     smallest_crop=0.85,
     # The networks that must see them as different, and in which of their stages. A twin transfers
     # to suspects that are like one of them.
-    pretrained=dict(name="resnet18.tv_in1k", sides=(64,), stages=(1, 2, 3), hardness=0.2),
-    task_head=dict(stages=(1, 2, 3), hardness=0.2),
+    backbone="resnet18.tv_in1k",
+    pretrained=dict(sides=(64,), stages=(1, 2, 3), weight=1, hardness=0.4, ridge=0.2, spread=2),
+    task_head=dict(stages=(1, 2, 3), weight=1, hardness=0.25, ridge=0.05, spread=3),
     queries=3500,
     leading_queries=0,  # Asked before the class marks, which matters with --queries.
-    amplifications=(1, 2, 2, 1),  # One for each round of probes. Every second one is mirrored.
+    amplifications=(1.5, 2, 1, 1),  # For each round of probes. Every second one is mirrored.
 )
 # What the variants for photos change.
 photo_twins = dict(
     side=160,
     detail=0.5,
-    colour_detail=0.125,
     ssim_share=0.93,
     smallest_crop=0.7,
     pretrained=dict(sides=(96, 128)),
+    task_head=dict(weight=0.5),
     leading_queries=460,
+    amplifications=(1, 2, 2, 1),
 )

@@ -90,9 +90,9 @@ def test_the_transform_gives_the_published_twin(shapes, key, marked_shapes):
 
 def test_the_coins_follow_the_documented_rule_and_match_the_release(key, marked_shapes):
     released = {sample.read().pixels.tobytes() for sample in read_source(marked_shapes).samples}
-    first_round = [p for p in plan_probes(key) if p.role is Role.TWIN and p.turn == 0]
-    assert len(first_round) == 40
-    for probe in first_round:
+    unamplified = [p for p in plan_probes(key) if p.role is Role.TWIN and p.turn == 2]
+    assert len(unamplified) == 40
+    for probe in unamplified:
         purpose = f"coin {key.twins.pairs.digests[probe.picture]}".encode()
         coin = hashlib.shake_256(hmac.digest(key.secret, purpose, "sha256")).digest(1)[0] & 1
         assert (probe.image().tobytes() in released) == (probe.twin == coin)

@@ -75,7 +75,7 @@ def on_flowers(recipe: Recipe) -> Row:
     return Row("flowers", 0.25, recipe, replace(recipe, side=224, epochs=3 * recipe.epochs))
 
 
-FINE_TUNED = Recipe(CONVNEXT, 128, 5, 5e-4, 32)
+FINE_TUNED = Recipe(CONVNEXT, 160, 4, 5e-4, 32)
 FLOWERS = replace(on_flowers(FINE_TUNED), clean=True)
 CIFAR = Row("cifar10", 0.1, WIDE, FULL, clean=True)
 BRIEF_CIFAR = Row("cifar10", 0.1, CNN, FULL)

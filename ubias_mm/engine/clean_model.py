@@ -10,12 +10,12 @@ from torch import nn
 
 from ubias_mm.datasets.images import resize
 from ubias_mm.models.batches import to_batch
-from ubias_mm.watermark.class_marks import VOTES
 from ubias_mm.watermark.embedding import Embedder
 from ubias_mm.watermark.permutation_test import score_table
 from ubias_mm.watermark.protocol import Protocol
 
 _BATCH = 256
+_VOTES = 10**6  # A probability is counted as its share of this many answers.
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class CleanModel:
         )
         by_class = probabilities.view(num_marks, len(carriers), -1).mean(1).numpy()
         shares = by_class @ (class_groups[:, None] == np.arange(class_groups.max() + 1))
-        return score_table(VOTES * shares, np.full(num_marks, VOTES), protocol.opposite_weight)
+        return score_table(_VOTES * shares, np.full(num_marks, _VOTES), protocol.opposite_weight)
 
     @torch.no_grad()
     def _probabilities(self, images: Iterable[np.ndarray]) -> torch.Tensor:

@@ -73,8 +73,7 @@ def load_pretrained(settings: FitSettings, weights: str | None) -> TimmFeatures 
     """The backbone that twins are made against. It is loaded early, since that can fail."""
     if not settings.twins or weights == "none":
         return None
-    name = str(settings.twins.pretrained.name)
-    return TimmFeatures(name, out_indices=range(5), weights=weights or True)
+    return TimmFeatures(settings.twins.backbone, out_indices=range(5), weights=weights or True)
 
 
 def _auxiliary(cfg: Config) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -38,13 +39,17 @@ def prepare_observers(
     """
     observers = nn.ModuleList([own := _task_head(inputs, settings)])
     if inputs.pretrained:
-        backbone, look = fuse_conv_bn(inputs.pretrained.eval()), settings.pretrained
+        backbone = fuse_conv_bn(inputs.pretrained.eval())
         classifier = nn.Linear(backbone.widths[-1], len(inputs.survey.source.classes))
-        observers.append(Observer(backbone, classifier, look.sides, look.stages, look.hardness))
+        observers.append(Observer(backbone, backbone.widths, classifier, settings.pretrained))
     found = [part for part in observers.to(own.device) if isinstance(part, Observer)]
 
     def rank() -> Arrays:
-        hardness = losses
+        hardness, items = losses, inputs.dataset.items
+        _learn_dataset(
+            own,
+            features_of(own, (view for _, (view, _) in items[:: -(-len(items) // _LEAST_RANKED)])),
+        )
         if inputs.pretrained:
             count = max(_LEAST_RANKED, settings.candidates * wanted)
             hardness = -_fit_and_rank(inputs, found[-1], count)
@@ -58,12 +63,22 @@ def prepare_observers(
 
 
 @torch.no_grad()
-def features_of(observer: Observer, images: Iterable[np.ndarray]) -> torch.Tensor:
-    """(N, width) its last stage, for images of any shapes."""
-    views, found = (resize(image, (observer.sides[-1],) * 2) for image in images), []
+def features_of(observer: Observer, images: Iterable[np.ndarray]) -> list[torch.Tensor]:
+    """(N, width) for each stage, from images of any shapes."""
+    views, found = (_as_seen(observer, image) for image in images), []
     while batch := list(islice(views, _BATCH)):
-        found.append(observer(to_batch(torch.from_numpy(np.stack(batch)).to(observer.device)))[-1])
-    return torch.cat(found)
+        found.append(observer(to_batch(torch.from_numpy(np.stack(batch)).to(observer.device))))
+    return [torch.cat(stage) for stage in zip(*found, strict=True)]
+
+
+def _as_seen(observer: Observer, image: np.ndarray) -> np.ndarray:
+    side = observer.sight.sides[-1]
+    return resize(image, (side, side))
+
+
+def _learn_dataset(observer: Observer, features: list[torch.Tensor]) -> None:
+    for novelty, stage in observer.by_stage(features):
+        novelty.learn_dataset(stage)
 
 
 def _task_head(inputs: FitInputs, settings: TwinSettings) -> Observer:
@@ -73,15 +88,14 @@ def _task_head(inputs: FitInputs, settings: TwinSettings) -> Observer:
             "Twins need a ClassifierHead as the DWN's task head, with a weight for 'task'. Add "
             "them, or set twins=None."
         )
-    head.encoder.out_indices = range(len(head.encoder.layers))
-    sides, look = settings.task_head.sides or (inputs.dataset.overview,), settings.task_head
-    backbone = fuse_conv_bn(head.encoder.eval())
+    head.encoder.out_indices = range(len(head.encoder.widths))
     classifier = next(part for part in head.classifier if isinstance(part, nn.Linear))
-    return Observer(backbone, classifier, sides, look.stages, look.hardness)
+    sight = replace(settings.task_head, sides=(inputs.dataset.overview,))
+    return Observer(fuse_conv_bn(head.encoder.eval()), head.encoder.widths, classifier, sight)
 
 
 def _fit_and_rank(inputs: FitInputs, observer: Observer, count: int) -> np.ndarray:
-    """Fit the observer's classifier, and return (images,) margins with each image left out."""
+    """Fit the observer to the dataset, and return (images,) margins with each image left out."""
     survey, labels = inputs.survey, inputs.survey.index.labels
     order = draws.uniform(inputs.secret, "twin candidates", len(labels)) + survey.markable
     rows = sample_by_class(labels, np.ones(len(labels), bool), count, order)
@@ -89,16 +103,16 @@ def _fit_and_rank(inputs: FitInputs, observer: Observer, count: int) -> np.ndarr
     def load(row: int) -> np.ndarray:
         sample = survey.source.samples[row]
         with enough_memory(sample.path):
-            return resize(sample.read(decoded_before=True).pixels, (observer.sides[-1],) * 2)
+            return _as_seen(observer, sample.read(decoded_before=True).pixels)
 
-    def features_at(share: Sequence[int]) -> list[np.ndarray]:
-        images = parallel_map(load, share, "Ranking images for twins")
-        return list(features_of(observer, images).cpu().numpy()) if share else []
+    def features_at(share: Sequence[int]) -> list[tuple[np.ndarray, ...]]:
+        stages = features_of(observer, parallel_map(load, share, "Ranking images for twins"))
+        return list(zip(*(stage.cpu().numpy() for stage in stages), strict=True))
 
-    features = torch.from_numpy(np.stack(in_shares(features_at, rows.tolist())))
+    by_stage = zip(*in_shares(features_at, rows.tolist()), strict=True)
+    features = [torch.from_numpy(np.stack(stage)).to(observer.device) for stage in by_stage]
+    _learn_dataset(observer, features)
     truths = torch.from_numpy(labels[rows]).long().to(observer.device)
     margins = np.full(len(labels), np.nan)
-    margins[rows] = fit_linear_probe(
-        observer.classifier, features.to(observer.device), truths
-    ).cpu()
+    margins[rows] = fit_linear_probe(observer.classifier, features[-1], truths).cpu()
     return margins

@@ -24,6 +24,7 @@ from ubias_mm.watermark.twin_pairs import OBSERVERS, Pairs, pack_planes
 from ubias_mm.watermark.twin_planes import as_residual
 from ubias_mm.watermark.twins import Twins
 
+_OVERSHOOT = 1.125  # Resizing and the codec take some of a residual away.
 _MOST_IN_A_BATCH, _BATCH_PIXELS = 32, 16 * 160**2
 
 
@@ -84,7 +85,7 @@ class PairMaker:
             reopen = partial(as_reopened, file, keep_planes=Twins.keeps_jpeg_planes)
             for twin in planes:
                 strength, saved = self.budget.mark(
-                    file.pixels, as_residual(twin, self.side), reopen
+                    file.pixels, as_residual(twin, self.side), reopen, _OVERSHOOT
                 )
                 if not strength:
                     return None
@@ -113,7 +114,7 @@ class PairMaker:
         labels = np.repeat([pair.labels[0] for pair in pairs], len(probes) // len(pairs))
         for place, observer in enumerate(self.observers):
             truths = torch.from_numpy(labels).long().to(observer.device)
-            found = observer.margins([features_of(observer, probes)], truths)
+            found = observer.margins(features_of(observer, probes), truths)
             margins[..., place] = found.cpu().numpy().reshape(margins.shape[:3])
         filled = (replace(p, clean_margins=m[None]) for p, m in zip(pairs, margins, strict=True))
         return [entry and entry._replace(pair=next(filled)) for entry in made]

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args
 from mmengine.config import Config
 
 from ubias_mm.errors import UbiasError, in_a_line
+from ubias_mm.models.observers import Sight
 from ubias_mm.watermark.quality import Budget
 
 Section = TypeVar("Section")
@@ -64,16 +65,6 @@ class Probes:
 
 
 @dataclass(frozen=True)
-class Observing:
-    """See `Observer`. The task head has no `name`, and sees images at its own size."""
-
-    stages: Sequence[int]
-    hardness: float
-    sides: Sequence[int] = ()
-    name: str | None = None
-
-
-@dataclass(frozen=True)
 class TwinSettings:
     share: float
     least: int
@@ -86,8 +77,9 @@ class TwinSettings:
     ssim_share: float
     steps: int
     smallest_crop: float
-    pretrained: Observing
-    task_head: Observing
+    backbone: str
+    pretrained: Sight
+    task_head: Sight
     queries: int
     leading_queries: int
     amplifications: Sequence[float]

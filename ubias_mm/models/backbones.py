@@ -33,7 +33,7 @@ class PlainCNN(BaseModule):
         out_indices: Sequence[int] = (-1,),
     ) -> None:
         super().__init__()
-        self.out_indices = out_indices
+        self.widths, self.out_indices = widths, out_indices
         self.layers = nn.ModuleList(
             conv_block(inputs, outputs, stride, dropout)
             for inputs, outputs, stride in zip((3, *widths[:-1]), widths, strides, strict=True)

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
 import torch
 from torch import nn
 from torch.nn import functional
+
+from ubias_mm.models.novelty import Novelty
 
 
 def quick_precision(device: torch.device) -> AbstractContextManager[None]:
@@ -23,28 +26,38 @@ def margins(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return logits[own] - logits.masked_fill(own, -torch.inf).logsumexp(1)
 
 
-class Observer(nn.Module):
-    """A backbone with a linear classifier on its last stage.
+@dataclass(frozen=True)
+class Sight:
+    """How an observer judges twins.
 
-    Args:
-        backbone: From normalised images to a feature map for each stage.
-        sides: It sees images at these sizes in turn, and ranks them at the last.
+    Attributes:
         stages: Those in which twins should differ.
+        weight: That of the difference.
         hardness: The weight of making both twins hard to classify. A suspect must then learn the
             published one by heart.
+        ridge: With `spread`, see `Novelty`.
+        sides: It sees images at these sizes in turn, and ranks them at the last. The task head
+            keeps the size that it was trained at.
     """
 
+    stages: Sequence[int]
+    weight: float
+    hardness: float
+    ridge: float
+    spread: float
+    sides: Sequence[int] = (64,)
+
+
+class Observer(nn.Module):
+    """A backbone that gives a feature map of each of `widths`, with a classifier on the last."""
+
     def __init__(
-        self,
-        backbone: nn.Module,
-        classifier: nn.Linear,
-        sides: Sequence[int],
-        stages: Sequence[int],
-        hardness: float,
+        self, backbone: nn.Module, widths: Sequence[int], classifier: nn.Linear, sight: Sight
     ) -> None:
         super().__init__()
-        self.backbone, self.classifier = backbone, classifier
-        self.sides, self.stages, self.hardness = sides, stages, hardness
+        self.backbone, self.classifier, self.sight = backbone, classifier, sight
+        self.novelties = [Novelty(widths[s], sight.ridge, sight.spread) for s in sight.stages]
+        self._stored = nn.ModuleList(self.novelties)
         self.requires_grad_(False).eval()
 
     @property
@@ -53,7 +66,7 @@ class Observer(nn.Module):
 
     def forward(self, images: torch.Tensor, turn: int = -1) -> list[torch.Tensor]:
         """Each stage's (N, width) mean features, for (N, 3, H, W) images in [0, 1]."""
-        side = self.sides[turn % len(self.sides)]
+        side = self.sight.sides[turn % len(self.sight.sides)]
         if images.shape[2:] != (side, side):
             shrinks = images.shape[2] > 1.5 * side
             images = functional.interpolate(images, side, mode="bilinear", antialias=shrinks)
@@ -63,3 +76,6 @@ class Observer(nn.Module):
 
     def margins(self, features: Sequence[torch.Tensor], labels: torch.Tensor) -> torch.Tensor:
         return margins(self.classifier(features[-1]), labels)
+
+    def by_stage(self, features: Sequence[torch.Tensor]) -> list[tuple[Novelty, torch.Tensor]]:
+        return [(n, features[s]) for n, s in zip(self.novelties, self.sight.stages, strict=True)]

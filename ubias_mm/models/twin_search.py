@@ -13,7 +13,7 @@ from ubias_mm.watermark.quality import Budget
 from ubias_mm.watermark.twin_planes import quantise
 
 _FIRST_STEP, _LATER_STEPS = 3.0, 1.2
-_HARDEST_MARGIN = -4
+_HARDEST_MARGIN = -8
 
 
 def search_twins(
@@ -40,23 +40,27 @@ def search_twins(
     for step in range(steps):
         twins = (pixels + shaping(latents.requires_grad_())[2]).clamp(0, 255) / 255
         seen = _cropped(twins, smallest_crop, mirrored=step // 2 % 2 == 1)
-        merit = torch.stack([_merit(o, seen, targets, step) for o in observers]).sum()
+        found = [(observer, observer(seen, step)) for observer in observers]
+        merit = torch.stack([_merit(*entry, targets) for entry in found]).sum()
         (gradient,) = torch.autograd.grad(merit, latents)
         length = _LATER_STEPS / math.sqrt(step) if step else _FIRST_STEP
         latents = functional.normalize(latents.detach() + length * functional.normalize(gradient))
+    for observer, features in found:
+        for novelty, stage in observer.by_stage(features):
+            novelty.avoid(_gaps(stage.detach()))
     luma, chroma, _ = shaping(latents)
     planes = torch.cat([luma.flatten(1), chroma.flatten(1)], 1)
     return quantise(torch.stack(planes.chunk(2), 1).cpu().numpy())
 
 
-def _merit(
-    observer: Observer, twins: torch.Tensor, labels: torch.Tensor, step: int
-) -> torch.Tensor:
-    features = observer(twins, step)
-    gaps = (torch.sub(*features[stage].chunk(2)) for stage in observer.stages)
-    apart = torch.stack([(gap.square().sum(1) + 1e-12).log() / 2 for gap in gaps]).sum()
+def _merit(observer: Observer, features: list[torch.Tensor], labels: torch.Tensor) -> torch.Tensor:
+    apart = sum(novelty(_gaps(stage)).sum() for novelty, stage in observer.by_stage(features))
     ease = observer.margins(features, labels).clamp(min=_HARDEST_MARGIN).sum()
-    return apart - observer.hardness * ease
+    return observer.sight.weight * apart - observer.sight.hardness * ease
+
+
+def _gaps(features: torch.Tensor) -> torch.Tensor:
+    return torch.sub(*features.chunk(2))
 
 
 def _cropped(images: torch.Tensor, smallest: float, mirrored: bool) -> torch.Tensor:

@@ -85,6 +85,11 @@ class Assignment:
         return self.group_marks.shape[1]
 
     @property
+    def membership(self) -> np.ndarray:
+        """(classes, groups) bool."""
+        return self.class_groups[:, None] == np.arange(self.num_groups)
+
+    @property
     def possibilities(self) -> int:
         """How many assignments were equally likely."""
         if not self.randomised:

@@ -10,15 +10,17 @@ from ubias_mm.watermark import draws
 from ubias_mm.watermark.assignment import IGNORE, NONE, Assignment, count_assignments
 from ubias_mm.watermark.embedding import Embedder, add_residual
 from ubias_mm.watermark.evidence import EvidenceKind, Finding, Reply
-from ubias_mm.watermark.permutation_test import NullDistribution, score_table, statistic
+from ubias_mm.watermark.permutation_test import (
+    NullDistribution,
+    graded_score_table,
+    score_table,
+    statistic,
+)
 from ubias_mm.watermark.probe import Probe, Role, probe_name
 from ubias_mm.watermark.protocol import Protocol
 
 if TYPE_CHECKING:
     from ubias_mm.watermark.key import Key
-
-VOTES = 10**6
-"""A probability is counted as its share of this many answers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,13 +142,16 @@ class ClassMarks(EvidenceKind):
 
     def null_distribution(self, key: "Key", replies: Sequence[Reply]) -> NullDistribution:
         protocol = self.protocol
-        votes, totals = self.votes(replies, Role.MARKED, protocol.reads_scores)
-        scores = score_table(votes, totals, protocol.opposite_weight, protocol.handicaps)
+        if protocol.reads_scores and len(probabilities := self._probabilities(replies)):
+            scores = graded_score_table(probabilities, protocol.opposite_weight, protocol.handicaps)
+        else:
+            votes, totals = self.votes(replies, Role.MARKED)
+            scores = score_table(votes, totals, protocol.opposite_weight, protocol.handicaps)
         return NullDistribution(scores, self.assignment.marks_per_group, key.secret)
 
     def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> MarksFinding | None:
         assignment = self.assignment
-        votes, totals = self.votes(replies, Role.MARKED, self.protocol.reads_scores)
+        votes, totals = self.votes(replies, Role.MARKED)
         if not totals.all():
             return None
         null = self.null_distribution(key, replies)
@@ -162,20 +167,24 @@ class ClassMarks(EvidenceKind):
             exact=null.exact,
         )
 
-    def votes(
-        self, replies: Sequence[Reply], role: Role, by_scores: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def votes(self, replies: Sequence[Reply], role: Role) -> tuple[np.ndarray, np.ndarray]:
         """(marks, groups) the answers that named each group, and (marks,) all answers."""
         assignment = self.assignment
         by_class = np.zeros((assignment.num_marks, len(assignment.class_groups) + 1), np.int64)
         for reply in (reply for reply in replies if reply.probe.role is role):
-            if by_scores and reply.probabilities is not None:
-                by_class[reply.probe.subject()] += np.rint(VOTES * reply.probabilities).astype(int)
-            else:
-                for cell, count in reply.counts.items():
-                    by_class[cell] += count
-        membership = assignment.class_groups[:, None] == np.arange(assignment.num_groups)
-        return by_class[:, :NONE] @ membership, by_class.sum(axis=1)
+            for cell, count in reply.counts.items():
+                by_class[cell] += count
+        return by_class[:, :NONE] @ assignment.membership, by_class.sum(axis=1)
+
+    def _probabilities(self, replies: Sequence[Reply]) -> np.ndarray:
+        """(carriers, marks, groups), for the carriers that have scores with every mark."""
+        membership = self.assignment.membership.astype(float)
+        shape = (len(self.protocol.carriers), self.assignment.num_marks, membership.shape[1])
+        table = np.full(shape, np.nan)
+        for reply in replies:
+            if reply.probe.role is Role.MARKED and (shares := reply.probabilities) is not None:
+                table[reply.probe.picture, reply.probe.subject()] = shares[:NONE] @ membership
+        return table[~np.isnan(table).any(axis=(1, 2))]
 
 
 def _image_draws(key: "Key", row: int) -> list[float]:

@@ -12,6 +12,8 @@ from ubias_mm.watermark import draws
 from ubias_mm.watermark.assignment import count_assignments
 
 SCORE_LEVELS = 64
+_GRADED_LEVELS = 12  # To a standard deviation.
+_LEAST_PROBABILITY, _LEAST_SPREAD = 1e-9, 1e-4
 MOST_EXACT_STATES = 4096
 SAMPLES = 20_000
 TILTS = (0.0, 0.3, 0.6, 1.0, 1.5, 2.2, 3.2)
@@ -44,12 +46,36 @@ def score_table(
     )
     if not opposite_weight and handicaps is None:
         return roots
-    opposites = np.minimum(np.arange(len(roots)) ^ 1, len(roots) - 1)
-    scores = roots - (opposite_weight * roots[opposites]).astype(int)
+    scores = roots - (opposite_weight * roots[_opposites(len(roots))]).astype(int)
     if handicaps is not None:
         scores -= handicaps * (np.ptp(roots, axis=0) > 0)
     # Every assignment gives a group as many marks, so this shifts them all alike.
     return scores - scores.min(axis=0)
+
+
+def graded_score_table(
+    probabilities: np.ndarray, opposite_weight: float = 0, handicaps: np.ndarray | None = None
+) -> np.ndarray:
+    """`score_table` for a suspect with scores, which show a mark even where it tips no label.
+
+    Args:
+        probabilities: (carriers, marks, groups).
+        handicaps: Whatever part of the table follows them is taken off.
+    """
+    logits = np.log(probabilities + _LEAST_PROBABILITY)
+    logits -= logits.mean(axis=2, keepdims=True)
+    logits -= logits.mean(axis=1, keepdims=True)
+    # Every carrier counts alike, however much the marks move it.
+    table = (logits / (logits.std(axis=1, keepdims=True) + _LEAST_SPREAD)).mean(axis=0)
+    table -= opposite_weight * table[_opposites(len(table))]
+    if handicaps is not None and (leaning := handicaps - handicaps.mean(axis=0)).any():
+        table -= leaning * (table * leaning).sum() / np.square(leaning).sum()
+    scores = np.rint(_GRADED_LEVELS * table / (table.std() + _LEAST_SPREAD)).astype(int)
+    return scores - scores.min(axis=0)
+
+
+def _opposites(marks: int) -> np.ndarray:
+    return np.minimum(np.arange(marks) ^ 1, marks - 1)
 
 
 def statistic(scores: np.ndarray, group_marks: np.ndarray) -> int:

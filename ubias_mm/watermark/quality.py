@@ -94,15 +94,16 @@ class Budget:
         image: np.ndarray,
         residual: np.ndarray,
         reopen: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        most: float = 1,
     ) -> tuple[float, np.ndarray]:
-        """The strength, at most 1, that keeps the image within the budget, and the marked image.
+        """The strength, up to `most`, that keeps the image within the budget, and the result.
 
         The strength is 0, and the image is returned as it is, if too little of the mark is left.
 
         Args:
             reopen: What saving and loading make of an image.
         """
-        full, strength = add_residual(image, residual, 1), 1.0
+        full, strength = add_residual(image, residual, most), float(most)
         for attempt in range(_ATTEMPTS):
             marked = reopen(add_residual(image, residual, strength) if attempt else full)
             spent = self.spent(image, marked)
@@ -111,7 +112,7 @@ class Budget:
                 # product of the change that is left with the full one, from three distances.
                 left = mean_squared_error(image, marked) + mean_squared_error(image, full)
                 left = (left - mean_squared_error(marked, full)) / 2
-                if left > WEAKEST * cv2.norm(residual, cv2.NORM_L2SQR) / residual.size:
+                if left > WEAKEST * most * cv2.norm(residual, cv2.NORM_L2SQR) / residual.size:
                     return strength, marked
                 break
             strength = float(np.float32(strength * (0.99 - 0.01 * attempt) / math.sqrt(spent)))

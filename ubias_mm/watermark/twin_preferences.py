@@ -9,6 +9,8 @@ from scipy.special import expit
 from ubias_mm.watermark.evidence import Reply
 
 _SUREST = 1e-12
+_TEMPERATURE = 3
+_LARGEST = 2.5  # Times the typical preference. A few large ones would decide the test alone.
 
 
 def true_margin(reply: Reply) -> float:
@@ -24,6 +26,19 @@ def true_margin(reply: Reply) -> float:
 
 
 def preferences(margins: np.ndarray, clean_margins: np.ndarray) -> np.ndarray:
-    """(pairs,) how much better twin 1 does than twin 0."""
-    fits = expit(margins)
-    return np.nansum(fits[..., 1] - fits[..., 0], axis=1)
+    """(pairs,) how much better twin 1 does than twin 0, beyond what any model would make of them.
+
+    Args:
+        margins: (pairs, rounds, 2), with NaN for a probe that was not asked.
+        clean_margins: (pairs, rounds, 2, observers).
+    """
+    gains = np.diff(expit(margins / _TEMPERATURE), axis=2)[..., 0]
+    found = np.nansum(gains, axis=1)
+    # A suspect that is sure of both twins cannot show what the observers would predict.
+    fits = expit(margins.mean(axis=2) / _TEMPERATURE)
+    slopes = np.nan_to_num(fits * (1 - fits))
+    expected = (np.diff(clean_margins, axis=2)[:, :, 0] * slopes[..., None]).sum(axis=1)
+    # Fitted to every pair and to no coin, so it takes away only what the observers explain.
+    found = found - expected @ np.linalg.lstsq(expected, found)[0]
+    typical = np.square(found).sum() / np.abs(found).sum() if found.any() else 1
+    return np.tanh(found / (_LARGEST * typical))
