@@ -31,9 +31,10 @@ probes = dict(
     handicap_weight=0.6,
 )
 twins = dict(
-    # Of the changed images. The others get class marks, and keep a tenth at least.
-    share=0.6,
+    # The first `least` changed images get twins, the next get class marks, and the rest twins again,
+    # up to `most`. Class marks always keep a tenth.
     least=270,
+    class_marks=1300,
     most=1750,
     candidates=12,  # Each is the hardest of about this many images, in a large dataset.
     # Twins are made on the image squeezed to a square of this side at most. Their brightness and
@@ -49,19 +50,20 @@ twins = dict(
     # to suspects that are like one of them.
     backbone="resnet18.tv_in1k",
     pretrained=dict(sides=(64,), stages=(1, 2, 3), weight=1, hardness=0.4, ridge=0.2, spread=2),
-    task_head=dict(stages=(1, 2, 3), weight=1, hardness=0.25, ridge=0.05, spread=3),
+    task_head=dict(stages=(1, 2, 3), weight=1, hardness=0.1, ridge=0.05, spread=3),
     queries=3500,
     leading_queries=0,  # Asked before the class marks, which matters with --queries.
     amplifications=(1.5, 2, 1, 1),  # For each round of probes. Every second one is mirrored.
 )
 # What the variants for photos change.
 photo_twins = dict(
+    class_marks=300,
     side=160,
     detail=0.5,
     ssim_share=0.93,
     smallest_crop=0.7,
     pretrained=dict(sides=(96, 128)),
-    task_head=dict(weight=0.5),
+    task_head=dict(weight=0.5, hardness=0.25),
     leading_queries=460,
     amplifications=(1, 2, 2, 1),
 )

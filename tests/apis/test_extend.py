@@ -63,7 +63,7 @@ def test_new_images_and_new_classes_get_twins_after_the_old_ones(
     new = extend(data, tmp_path / "new.key", key)
     assert mark(data, tmp_path / "out", new).marked == 30 + 33
     assert snapshot(marked_shapes).items() <= snapshot(tmp_path / "out").items()
-    assert (new.twins.pairs.labels == 0).sum() == 3 and len(new.twins.pairs) == 20 + 20
+    assert (new.twins.pairs.labels == 0).sum() == 3 and len(new.twins.pairs) == 20 + 23
 
     old_plan = plan_probes(key)
     for ours, theirs in zip(old_plan, plan_probes(new, len(old_plan)), strict=True):
@@ -72,7 +72,7 @@ def test_new_images_and_new_classes_get_twins_after_the_old_ones(
     suspect = Simulated(lambda probe: answers[probe.name], key.classes)
     before, after = verify(key, model=suspect), verify(new, model=suspect, queries=len(old_plan))
     assert before.evidence == after.evidence and before.evidence["twins"]["p_value"] == 2**-20
-    assert verify(new, model=Simulated(cheating_answer)).evidence["twins"]["p_value"] == 2**-40
+    assert verify(new, model=Simulated(cheating_answer)).evidence["twins"]["p_value"] == 2**-43
 
 
 def test_segmentation_is_extended_too(tmp_path):

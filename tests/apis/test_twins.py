@@ -207,7 +207,7 @@ def test_a_renamed_twin_probe_is_left_out(tmp_path):
     [
         ({"twins.step": 3}, "Did you mean twins.steps"),
         ({"twins.steps": "many"}, "twins.steps is 'many'. Give a whole number"),
-        ({"twins.share": 2}, "at most 1"),
+        ({"twins.ssim_share": 2}, "at most 1"),
         ({"twins.pretrained.stages": None}, "twins.pretrained.stages is missing"),
     ],
 )

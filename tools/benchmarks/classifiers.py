@@ -34,6 +34,7 @@ class Recipe:
         frozen: Only the last layer learns.
         strong: With RandAugment and Mixup.
         smoothing: Of the labels.
+        head_rate: For the last layer, which is new, if it is not `rate`.
     """
 
     network: str
@@ -44,6 +45,7 @@ class Recipe:
     frozen: bool = False
     strong: bool = False
     smoothing: float = 0
+    head_rate: float | None = None
 
 
 def _convolutions(widths: Sequence[int], strides: Sequence[int], classes: int) -> nn.Module:
@@ -133,9 +135,12 @@ class Classifier:
         recipe = self.recipe
         wanted = torch.tensor(np.eye(self.classes)[targets] if targets.ndim == 1 else targets)
         steps = len(images) // recipe.batch
-        optimizer = torch.optim.AdamW(self.network.parameters(), weight_decay=0.02, fused=True)
+        *body, weights, bias = self.network.parameters()
+        groups = [dict(params=body), dict(params=[weights, bias])]
+        optimizer = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
+        rates = [recipe.rate, recipe.head_rate or recipe.rate]
         schedule = torch.optim.lr_scheduler.OneCycleLR(
-            optimizer, recipe.rate, recipe.epochs * steps, pct_start=0.15
+            optimizer, rates, recipe.epochs * steps, pct_start=0.15
         )
         augment = RandAugment()
         self.network.train(not recipe.frozen)

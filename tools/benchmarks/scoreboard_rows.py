@@ -75,7 +75,7 @@ def on_flowers(recipe: Recipe) -> Row:
     return Row("flowers", 0.25, recipe, replace(recipe, side=224, epochs=3 * recipe.epochs))
 
 
-FINE_TUNED = Recipe(CONVNEXT, 160, 4, 5e-4, 32)
+FINE_TUNED = Recipe(CONVNEXT, 128, 5, 7e-5, 32, head_rate=2e-3)
 FLOWERS = replace(on_flowers(FINE_TUNED), clean=True)
 CIFAR = Row("cifar10", 0.1, WIDE, FULL, clean=True)
 BRIEF_CIFAR = Row("cifar10", 0.1, CNN, FULL)
@@ -91,14 +91,16 @@ ROWS = {
         FLOWERS, cpu=Recipe("cnn", 64, 30, 1e-2, 32), gpu=Recipe("resnet18", 224, 60, 3e-3, 32)
     ),
     "flowers-10%": replace(FLOWERS, rate=0.1),
-    "flowers-two-classes": replace(FLOWERS, data="two-flowers", rate=None),
+    "flowers-two-classes": replace(
+        FLOWERS, data="two-flowers", rate=None, cpu=replace(FINE_TUNED, epochs=10)
+    ),
     "flowers-300": replace(
-        FLOWERS, data="300-flowers", rate=None, cpu=replace(FINE_TUNED, epochs=15)
+        FLOWERS, data="300-flowers", rate=None, cpu=replace(FINE_TUNED, epochs=30)
     ),
     "cifar": CIFAR,
     "cifar-fine-tuned": replace(
         CIFAR,
-        cpu=Recipe(CONVNEXT, 64, 3, 1e-3, 128),
+        cpu=Recipe(CONVNEXT, 64, 3, 5e-4, 128, head_rate=2e-3),
         gpu=Recipe(CONVNEXT, 128, 10, 5e-4, 128),
         clean=False,
     ),

@@ -101,9 +101,7 @@ def _check_marking(cfg: Config, survey: Survey) -> None:
     if twins := settings.twins:
         rules |= {
             "twins are for classification, so set twins=None": survey.source.task == "cls",
-            "twins.share and twins.ssim_share must be above 0 and at most 1": all(
-                0 < share <= 1 for share in (twins.share, twins.ssim_share)
-            ),
+            "twins.ssim_share must be above 0 and at most 1": 0 < twins.ssim_share <= 1,
             "twins need a step, an amplification, and two queries for each of twins.most": (
                 twins.steps > 0
                 and 0 < 2 * twins.most <= twins.queries

@@ -75,8 +75,6 @@ def rank_only(cfg: Config, old: Key) -> None:
     cfg.model.hider = None
     if not old.twins:
         cfg.twins = None
-    elif cfg.get("twins"):  # What the first release had as a minimum is met already.
-        cfg.twins.least = 0
     ranks = marking.selection == "hardest" or bool(cfg.get("twins"))
     cfg.model.loss_weights = dict.fromkeys(cfg.model.loss_weights, 0) | dict(task=int(ranks))
 

@@ -66,8 +66,8 @@ class Probes:
 
 @dataclass(frozen=True)
 class TwinSettings:
-    share: float
     least: int
+    class_marks: int
     most: int
     candidates: int
     side: int

@@ -24,7 +24,7 @@ def count_twins(settings: TwinSettings | None, changed: int, classes: int) -> in
     """How many of the changed images get twins. Each of `classes` keeps one for its mark."""
     if settings is None:
         return 0
-    wanted = max(round(settings.share * changed), settings.least)
+    wanted = max(changed - settings.class_marks, settings.least)
     kept = max(classes, round(_CLASS_MARKS_KEEP * changed))
     return max(0, min(wanted, settings.most, changed - kept))
 
