@@ -31,7 +31,7 @@ probes = dict(
     handicap_weight=0.6,
 )
 twins = dict(
-    # The first `least` changed images get twins, the next get class marks, and the rest twins again,
+    # The first `least` changed images get twins, the next get class marks, and the rest get twins,
     # up to `most`. Class marks always keep a tenth.
     least=270,
     class_marks=1300,

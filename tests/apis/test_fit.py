@@ -11,6 +11,7 @@ from tests.support import (
     picture,
     quick_fit,
     save,
+    scene_mask,
     write_folders,
 )
 from ubias_mm import EmbedWatermark, UbiasError, UbiasWarning, fit, mark, verify
@@ -113,3 +114,12 @@ def test_the_key_goes_neither_into_the_data_nor_over_a_file(shapes, key):
         fit(shapes, shapes / "owner.key")
     with pytest.raises(UbiasError, match="never overwritten"):
         fit(shapes, key.path)
+
+
+def test_smooth_segments_hold_a_weakened_mark(tmp_path):
+    for number in range(8):
+        mask = scene_mask(number)
+        save(tmp_path / f"data/ann_dir/{number}.png", mask)
+        save(tmp_path / f"data/img_dir/{number}.png", picture(number, mask.shape) // 5 + 80)
+    strengths = quick_fit(tmp_path / "data", tmp_path / "key", 1).class_marks.strengths
+    assert 0 < strengths.min() < 0.25

@@ -139,8 +139,7 @@ def test_fewer_queries_are_a_prefix(key, tmp_path):
         verify(key, answers=answers, queries=40)
 
 
-def test_offline_it_stops_and_says_how_to_go_on(shapes, tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
+def test_offline_it_stops_and_says_how_to_go_on(shapes, tmp_path):
     with pytest.raises(UbiasError, match=r"--pretrained FILE.*--pretrained none"):
         fit(shapes, tmp_path / "key")
     assert not list(tmp_path.iterdir())

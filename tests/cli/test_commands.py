@@ -19,7 +19,7 @@ def test_help_needs_no_heavy_import():
 
 def test_fit_mark_probes_and_verify(shapes, tmp_path, capsys):
     key, record = tmp_path / "owner.key", tmp_path / "record.json"
-    steps = ("--cfg-options", "train_cfg.max_iters=2")
+    steps = ("--cfg-options", "train_cfg.max_iters=2", "--pretrained", "none")
     assert ubias("fit", shapes, "--key", key, "--rate", 0.5, *steps) == 0
     assert ubias("mark", shapes, tmp_path / "copy", "--key", key, "--json", record) == 0
     release, output = json.loads(record.read_text()), capsys.readouterr().out
@@ -35,22 +35,24 @@ def test_fit_mark_probes_and_verify(shapes, tmp_path, capsys):
     expected = dict(
         verdict="inconclusive",
         p_value=1,
-        min_p_value=1 / 10,
+        answers="labels",
+        evidence=dict(class_marks=dict(p_value=1, queries=460), twins=dict(p_value=1, queries=400)),
         alpha=1e-5,
-        queries=500,
+        queries=900,
         mean_class_accuracy=0.1,
         paper_threshold=0.2,
         key_fingerprint=release["key_fingerprint"],
     )
-    assert expected.items() <= json.loads(record.read_text()).items()
+    found = json.loads(record.read_text())
+    assert {name: found[name] for name in expected} == expected
 
 
 BAD_ANSWERS = {
-    "missing for 1 of the 500": lambda lines: lines[:-1],
+    "missing for 1 of the 660": lambda lines: lines[:-1],
     "is repeated from line 2": lambda lines: [*lines, lines[1]],
-    "line 501: 'zebra' matches no class": lambda lines: [*lines[:-1], lines[-1][:21] + "zebra"],
-    "line 501: '10' matches no class": lambda lines: [*lines[:-1], lines[-1][:21] + "10"],
-    "line 501: the answer is missing": lambda lines: [*lines[:-1], lines[-1][:21]],
+    "line 661: 'zebra' matches no class": lambda lines: [*lines[:-1], lines[-1][:21] + "zebra"],
+    "line 661: '10' matches no class": lambda lines: [*lines[:-1], lines[-1][:21] + "10"],
+    "line 661: the answer is missing": lambda lines: [*lines[:-1], lines[-1][:21]],
     "not one of this key's probes": lambda lines: [*lines, "other.png,1"],
     "no header row": lambda lines: lines[1:],
 }
@@ -70,7 +72,7 @@ def test_bad_answers_exit_with_2(key, tmp_path, capsys, cause):
     [
         ("cannot be read", None),
         ("damaged", lambda content: content[:-9]),
-        ("newer", lambda content: content.replace(b'{\\"version\\": 1', b'{\\"version\\": 9')),
+        ("newer", lambda content: content.replace(b'{\\"version\\": 2', b'{\\"version\\": 9')),
     ],
 )
 def test_bad_keys_exit_with_2(shapes, key, tmp_path, capsys, cause, change):

@@ -40,7 +40,7 @@ def assert_scores(suspect, probe, expected):
 
 
 def counts(verdict):
-    return verdict.verdict, verdict.p_value, verdict.audit.findings["class_marks"].shares.tolist()
+    return verdict.verdict, verdict.audit.findings["class_marks"].shares.tolist()
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,11 @@ def test_one_model_gives_one_verdict_through_every_interface(key, trained, tmp_p
     assert (verdicts[0].audit.findings["class_marks"].shares.sum(axis=0) > 0).sum() > 3
     for verdict in verdicts:
         assert counts(verdict) == counts(verdicts[0])
+    assert [verdict.answers for verdict in verdicts] == ["scores"] * 2 + ["labels"] * 2 + ["scores"]
+    assert verdicts[2].evidence == verdicts[3].evidence
+    for name, kind in verdicts[0].evidence.items():
+        for scored in (verdicts[1], verdicts[4]):
+            assert scored.evidence[name] == pytest.approx(kind, rel=0.1)
 
 
 def test_a_checkpoint_and_its_export_give_the_same_probabilities(key, trained):

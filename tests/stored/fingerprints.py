@@ -28,14 +28,27 @@ def arbitrary_model(key):
     return answer
 
 
+def arbitrary_scores(key):
+    def answer(image):
+        numbers = np.frombuffer(hashlib.sha256(image.tobytes()).digest(), np.uint8)
+        return numbers[: len(key.classes)] / 32 - 4
+
+    return answer
+
+
 def figures(case, scratch):
     key = ubias_mm.Key.load(case / "owner.key")
     marked = ubias_mm.mark(case / "data", scratch / "release", key).marked
     ubias_mm.probes(scratch / "probes", key)
-    return dict(
+    found = dict(
         fingerprint=key.fingerprint,
         marked=marked,
         release=digest_of(scratch / "release"),
         probes=digest_of(scratch / "probes"),
         p_value=ubias_mm.verify(key, model=arbitrary_model(key)).p_value,
     )
+    for model in (arbitrary_model, arbitrary_scores) if key.twins else ():
+        verdict = ubias_mm.verify(key, model=model(key))
+        for name, kind in verdict.evidence.items():
+            found[f"p_value of {name} from {verdict.answers}"] = kind["p_value"]
+    return found

@@ -1,4 +1,4 @@
-"""Keys as version 0.2.0 made them, with their generated data. Never regenerate these files."""
+"""Keys as releases made them, with their generated data. Never regenerate these files."""
 
 import json
 from pathlib import Path
@@ -7,11 +7,12 @@ import pytest
 
 from tests.stored.fingerprints import figures
 
-CASES = Path(__file__).parent / "format-1"
+CASES = ["format-1/fringes", "format-1/tiles", "format-1/segmentation", "format-2/twins"]
 
 
-@pytest.mark.parametrize("name", ["fringes", "tiles", "segmentation"])
+@pytest.mark.parametrize("name", CASES)
 def test_the_release_the_probes_and_the_p_value_are_frozen(name, tmp_path):
-    frozen = json.loads((CASES / name / "figures.json").read_text())
-    frozen["p_value"] = pytest.approx(frozen["p_value"], rel=1e-9)
-    assert figures(CASES / name, tmp_path) == frozen
+    case = Path(__file__).parent / name
+    frozen = json.loads((case / "figures.json").read_text())
+    frozen |= {n: pytest.approx(value, rel=1e-9) for n, value in frozen.items() if "p_value" in n}
+    assert figures(case, tmp_path) == frozen

@@ -51,12 +51,13 @@ def test_two_processes_give_the_metrics_of_one(first_epoch, tmp_path):
     launcher = ["-m", "torch.distributed.run", "--nproc_per_node=2", f"--master_port={free_port()}"]
     run(*launcher, *command, tmp_path / "two.json", "--launcher", "pytorch")
     one, two = (json.loads((tmp_path / name).read_text()) for name in ("one.json", "two.json"))
-    assert one == two and len(one) == 4
+    assert one == two and len(one) == 7
 
 
 def test_a_dwn_config_writes_a_key_and_keeps_its_work_private(shapes, tmp_path):
     work, config = tmp_path / "work", "configs/dwn/tiles_cls.py"
     flags = ["--work-dir", work, "--cfg-options", f"data={shapes}", "train_dataloader.batch_size=4"]
+    flags += ["marking.rate=0.25", "pretrained=none", "twins.steps=1"]
     two_processes(config, *flags, f"key={tmp_path / 'a.key'}", "train_cfg.max_iters=2")
     again = [f"key={tmp_path / 'b.key'}", "train_cfg.max_iters=4"]
     log = run("tools/train.py", config, "--resume", "--amp", *flags, *again).stdout

@@ -11,6 +11,9 @@ from ubias_mm.datasets.survey import Survey
 from ubias_mm.engine.selection import fill_quotas, require_half
 from ubias_mm.ranks import shared_map
 from ubias_mm.watermark.key import Key
+from ubias_mm.watermark.quality import WEAKEST
+
+_WEAKEST_ON_SEGMENTS = 0.15  # Their full strength is meant for an image that is mostly background.
 
 
 def with_strengths(key: Key, survey: Survey, queues: list[np.ndarray], wanted: np.ndarray) -> Key:
@@ -44,4 +47,5 @@ def mark_within_budget(
 ) -> tuple[float, np.ndarray]:
     """`Budget.mark`, for the file as it would be reopened."""
     residual = key.class_marks.residual(key, file.pixels, row, labels)
-    return key.budget.mark(file.pixels, residual, partial(as_reopened, file))
+    weakest = _WEAKEST_ON_SEGMENTS if key.task == "seg" else WEAKEST
+    return key.budget.mark(file.pixels, residual, partial(as_reopened, file), weakest=weakest)

@@ -95,6 +95,7 @@ class Budget:
         residual: np.ndarray,
         reopen: Callable[[np.ndarray], np.ndarray] = np.asarray,
         most: float = 1,
+        weakest: float = WEAKEST,
     ) -> tuple[float, np.ndarray]:
         """The strength, up to `most`, that keeps the image within the budget, and the result.
 
@@ -102,6 +103,7 @@ class Budget:
 
         Args:
             reopen: What saving and loading make of an image.
+            weakest: The share of the mark that must be left.
         """
         full, strength = add_residual(image, residual, most), float(most)
         for attempt in range(_ATTEMPTS):
@@ -112,7 +114,7 @@ class Budget:
                 # product of the change that is left with the full one, from three distances.
                 left = mean_squared_error(image, marked) + mean_squared_error(image, full)
                 left = (left - mean_squared_error(marked, full)) / 2
-                if left > WEAKEST * most * cv2.norm(residual, cv2.NORM_L2SQR) / residual.size:
+                if left > weakest * most * cv2.norm(residual, cv2.NORM_L2SQR) / residual.size:
                     return strength, marked
                 break
             strength = float(np.float32(strength * (0.99 - 0.01 * attempt) / math.sqrt(spent)))
