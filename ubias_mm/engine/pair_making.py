@@ -25,6 +25,7 @@ from ubias_mm.watermark.twin_planes import as_residual
 from ubias_mm.watermark.twins import Twins
 
 _OVERSHOOT = 1.125  # Resizing and the codec take some of a residual away.
+_MAGNIFIED_SIDE = 640
 _MOST_IN_A_BATCH, _BATCH_PIXELS = 32, 16 * 160**2
 
 
@@ -68,11 +69,12 @@ class PairMaker:
             max(2, round(detail * self.side))
             for detail in (settings.detail, settings.colour_detail)
         )
+        colour = 0 if self.survey.grey else settings.colour_weight
         return search_twins(
             np.stack(images),
             self.survey.index.labels[list(rows)],
             self.observers,
-            Grain(luma, chroma, 0 if self.survey.grey else settings.colour_weight),
+            Grain(luma, chroma, colour, magnified=min(self.survey.shape) >= _MAGNIFIED_SIDE),
             self.budget,
             settings.steps,
             settings.smallest_crop,

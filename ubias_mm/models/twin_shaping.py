@@ -12,6 +12,8 @@ from ubias_mm.watermark.twin_planes import TO_RGB, chroma_side
 _PEAK = 4  # Times the root mean square. Higher peaks are clipped softly.
 _SSIM_STRIDE = 3  # Every ninth window is enough for an estimate.
 _ENERGY_IN_THE_MEAN = 0.3  # About this much of a residual shifts its window's brightness.
+# When magnified: the highest luma and chroma, and how they grow with the gain from a flat area.
+_MAGNIFIED_PEAKS, _FLAT_GAIN, _PEAK_A_GAIN = (9, 4), 5.5, 0.3
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,14 @@ class Grain:
 
     Attributes:
         chroma_weight: How readily the search spends the budget on colour. 0 for grey images.
+        magnified: The files are several times as large as the twins. A cell is then a visible
+            patch, and the texture that hid it is seen as separate smooth parts.
     """
 
     luma_cells: int
     chroma_cells: int
     chroma_weight: float
+    magnified: bool = False
 
     @property
     def parameters(self) -> int:
@@ -49,7 +54,7 @@ class Shaping:
 
     def __call__(self, latents: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """From (N, parameters): the residual's luma plane, its two chroma planes, and its RGB."""
-        grain, to_rgb = self.grain, torch.from_numpy(TO_RGB).to(latents)
+        grain = self.grain
         luma = latents[:, : grain.luma_cells**2].view(len(latents), 1, grain.luma_cells, -1)
         chroma = latents[:, grain.luma_cells**2 :].view(len(latents), 2, grain.chroma_cells, -1)
         luma = _enlarged(luma, self._gain, "bicubic") * self._gain
@@ -58,10 +63,13 @@ class Shaping:
         chroma = _enlarged(chroma, self._chroma_gain, "bicubic") * self._chroma_gain
         peak = _PEAK * (_mean_square(luma) + 2 * _mean_square(chroma)).sqrt()
         luma, chroma = torch.tanh(luma / peak), torch.tanh(chroma / peak)
-        planes = torch.cat([luma, _enlarged(chroma, luma, "bilinear")], 1)
-        rgb = torch.einsum("cp,nphw->nchw", to_rgb, planes)
+        rgb = _as_rgb(luma, chroma)
         scale = self._spent(rgb).rsqrt()
-        return luma * scale, chroma * scale, rgb * scale
+        if not grain.magnified:
+            return luma * scale, chroma * scale, rgb * scale
+        luma = _subdued(luma * scale, self._gain, _MAGNIFIED_PEAKS[0])
+        chroma = _subdued(chroma * scale, self._chroma_gain, _MAGNIFIED_PEAKS[1])
+        return luma, chroma, _as_rgb(luma, chroma)
 
     def _spent(self, residual: torch.Tensor) -> torch.Tensor:
         """`Budget.spent` to second order."""
@@ -70,6 +78,16 @@ class Shaping:
         loss = (_window_mean(squares, _SSIM_STRIDE) - shift) * contrast + shift * brightness
         loss = loss.mean((1, 2, 3), keepdim=True) / (1 - self.budget.ssim)
         return loss.maximum(squares.mean((1, 2, 3), keepdim=True) / self.budget.squared_error)
+
+
+def _as_rgb(luma: torch.Tensor, chroma: torch.Tensor) -> torch.Tensor:
+    planes = torch.cat([luma, _enlarged(chroma, luma, "bilinear")], 1)
+    return torch.einsum("cp,nphw->nchw", torch.from_numpy(TO_RGB).to(luma), planes)
+
+
+def _subdued(planes: torch.Tensor, gain: torch.Tensor, most: float) -> torch.Tensor:
+    peak = (_PEAK_A_GAIN * (gain - _FLAT_GAIN)).clamp(0.3, most)
+    return peak * torch.tanh(planes / peak)
 
 
 def _window_mean(values: torch.Tensor, stride: int = 1) -> torch.Tensor:
