@@ -57,7 +57,8 @@ twins = dict(
 )
 # What the variants for photos change.
 photo_twins = dict(
-    class_marks=300,
+    least=450,
+    class_marks=750,
     side=160,
     detail=0.5,
     ssim_share=0.93,

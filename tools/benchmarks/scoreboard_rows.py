@@ -77,6 +77,9 @@ def on_flowers(recipe: Recipe) -> Row:
 
 FINE_TUNED = Recipe(CONVNEXT, 128, 5, 7e-5, 32, head_rate=2e-3)
 FLOWERS = replace(on_flowers(FINE_TUNED), clean=True)
+SCRATCH = replace(
+    FLOWERS, cpu=Recipe("cnn", 64, 30, 1e-2, 32), gpu=Recipe("resnet18", 224, 60, 3e-3, 32)
+)
 CIFAR = Row("cifar10", 0.1, WIDE, FULL, clean=True)
 BRIEF_CIFAR = Row("cifar10", 0.1, CNN, FULL)
 FASHION = Row("fashion-mnist", 0.1, replace(WIDE, side=28, epochs=10), replace(FULL, side=28))
@@ -87,9 +90,9 @@ ROWS = {
     "flowers-vit": replace(on_flowers(Recipe(VIT, 128, 5, 2e-4, 32, smoothing=0.1)), clean=True),
     "flowers-resnet": on_flowers(Recipe(RESNET, 128, 6, 5e-4, 32)),
     "flowers-linear-probe": on_flowers(Recipe(VIT, 128, 5, 5e-3, 32, frozen=True)),
-    "flowers-scratch": replace(
-        FLOWERS, cpu=Recipe("cnn", 64, 30, 1e-2, 32), gpu=Recipe("resnet18", 224, 60, 3e-3, 32)
-    ),
+    "flowers-scratch": SCRATCH,
+    "flowers-default-scratch": replace(SCRATCH, rate=None),
+    "flowers-default-convnext": replace(FLOWERS, rate=None),
     "flowers-10%": replace(FLOWERS, rate=0.1),
     "flowers-two-classes": replace(
         FLOWERS, data="two-flowers", rate=None, cpu=replace(FINE_TUNED, epochs=10)

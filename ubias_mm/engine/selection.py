@@ -19,9 +19,9 @@ from ubias_mm.watermark.quality import Budget
 def default_rate(task: str, images: int) -> float:
     """Enough for 5,000 changed images, within bounds that keep the cost in accuracy low.
 
-    Twins need some hundreds of images, so a small dataset for classification gives more.
+    Class marks need a quarter of a small dataset, and twins some hundreds of images more.
     """
-    least, most = (0.02, min(max(0.25, 700 / images), 0.8)) if task == "cls" else (0.1, 0.5)
+    least, most = (0.02, min(0.25 + 450 / images, 0.8)) if task == "cls" else (0.1, 0.5)
     return min(max(5000 / images, least), most)
 
 
