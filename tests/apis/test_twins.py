@@ -125,6 +125,18 @@ def test_scores_are_used_where_a_suspect_has_them(key, tmp_path):
     assert (labels.verdict, labels.answers, labels.p_value) == ("not_detected", "labels", 1)
 
 
+def test_scores_never_hide_what_the_labels_show(marks_key):
+    def with_noisy_scores(probe):
+        values = np.random.default_rng(list(probe.name.encode())).normal(0, 5, 10)
+        values[label := cheating_answer(probe)] = values.max() + 0.01
+        return Answer(label, Scores(range(10), values))
+
+    scored, bare = (
+        verify(marks_key, model=Simulated(a)) for a in (with_noisy_scores, cheating_answer)
+    )
+    assert scored.answers == "scores" and scored.p_value == pytest.approx(2 * bare.p_value)
+
+
 def test_fewer_queries_are_a_prefix(key, tmp_path):
     key = replace(key, twins=replace(key.twins, leading_queries=40))
     names = [{probe.name for probe in plan_probes(key, count)} for count in (80, 81, 300, 9999)]

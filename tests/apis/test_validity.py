@@ -16,6 +16,7 @@ from ubias_mm.evaluation.tally import tally
 from ubias_mm.watermark import twins
 from ubias_mm.watermark.assignment import Assignment
 from ubias_mm.watermark.evidence import combine
+from ubias_mm.watermark.permutation_test import least_p_value
 from ubias_mm.watermark.probe import Role
 
 DRAWS = 4000
@@ -75,12 +76,15 @@ def test_no_p_value_rejects_more_often_than_its_level(key_with_copies, model):
     audit = Audit(key, plan, [tally(probe, model(probe)) for probe in plan], key.classes)
     # The null distributions depend on the answers alone, so they serve every draw.
     coin_test, asked = key.twins.coin_test(audit.replies)
-    null, marks = key.class_marks.null_distribution(key, audit.replies), key.class_marks.assignment
+    nulls, marks = (
+        key.class_marks.null_distributions(key, audit.replies),
+        key.class_marks.assignment,
+    )
 
     def p_values(secret):
         assignment = Assignment.draw(secret, marks.class_groups, marks.num_marks)
         coins = key.twins.coins(replace(key, secret=secret))[asked]
-        each = [null.p_value(assignment.group_marks), coin_test.p_value(coins)]
+        each = [least_p_value(nulls, assignment.group_marks)[0], coin_test.p_value(coins)]
         return [*each, combine(each)]
 
     assert p_values(key.secret) == [*(f.p_value for f in audit.findings.values()), audit.p_value]

@@ -21,7 +21,9 @@ from ubias_mm.visualization.sheet import save_sheet
 _MARKING: dict[str, dict[str, Any]] = dict(
     cls=dict(rate=0.5, ssim=0.975), seg=dict(rate=0.75, psnr=35, ssim=0.96)
 )
-_FIT_STEPS = 250
+_BRIEF_FIT = dict(
+    cls={"train_cfg.max_iters": 250, "twins.most": 300}, seg={"train_cfg.max_iters": 250}
+)
 _TRAINING_STEPS = dict(cls=1300, seg=1400)
 
 
@@ -57,8 +59,9 @@ def demo(
     write = synthetic.write_classification if task == "cls" else synthetic.write_segmentation
     write(data, dict(train=400, test=50), seed=0)
     tell("[2/5] Fitting a key")
-    options = {"train_cfg.max_iters": _FIT_STEPS}
-    key = fit(data, out / "demo.key", pretrained="none", cfg_options=options, **_MARKING[task])
+    key = fit(
+        data, out / "demo.key", pretrained="none", cfg_options=_BRIEF_FIT[task], **_MARKING[task]
+    )
     tell("[3/5] Marking a copy")
     release = mark(data, copy, key)
     original, marked, held_out = _load(data, "train"), _load(copy, "train"), _load(data, "test")

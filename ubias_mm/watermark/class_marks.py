@@ -13,6 +13,7 @@ from ubias_mm.watermark.evidence import EvidenceKind, Finding, Reply
 from ubias_mm.watermark.permutation_test import (
     NullDistribution,
     graded_score_table,
+    least_p_value,
     score_table,
     statistic,
 )
@@ -67,10 +68,12 @@ class MarksFinding(Finding):
     Attributes:
         shares: (marks, groups) how much of each mark's answers went to each group.
         exact: Whether the assignments were counted, and not sampled.
+        from_scores: Whether the scores gave the smaller p-value, and not the labels.
     """
 
     shares: np.ndarray
     exact: bool
+    from_scores: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,31 +143,37 @@ class ClassMarks(EvidenceKind):
         numbers = range(len(key.controls))
         return [SilhouetteProbe(key, f"silhouette-{n}", Role.SILHOUETTE, n) for n in numbers]
 
-    def null_distribution(self, key: "Key", replies: Sequence[Reply]) -> NullDistribution:
-        protocol = self.protocol
+    def null_distributions(self, key: "Key", replies: Sequence[Reply]) -> list[NullDistribution]:
+        """That of the labels, and then that of the scores, if there are any.
+
+        Scores show a faint mark, but labels often show a well-learned one more clearly.
+        """
+        protocol, each = self.protocol, self.assignment.marks_per_group
+        corrections = protocol.opposite_weight, protocol.handicaps
+        tables = [score_table(*self.votes(replies, Role.MARKED), *corrections)]
         if protocol.reads_scores and len(probabilities := self._probabilities(replies)):
-            scores = graded_score_table(probabilities, protocol.opposite_weight, protocol.handicaps)
-        else:
-            votes, totals = self.votes(replies, Role.MARKED)
-            scores = score_table(votes, totals, protocol.opposite_weight, protocol.handicaps)
-        return NullDistribution(scores, self.assignment.marks_per_group, key.secret)
+            tables.append(graded_score_table(probabilities, *corrections))
+        return [NullDistribution(table, each, key.secret) for table in tables]
 
     def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> MarksFinding | None:
         assignment = self.assignment
         votes, totals = self.votes(replies, Role.MARKED)
         if not totals.all():
             return None
-        null = self.null_distribution(key, replies)
+        nulls = self.null_distributions(key, replies)
+        p_value, best = least_p_value(nulls, assignment.group_marks)
+        null = nulls[best]
         groups = set(assignment.class_groups[list(known)].tolist()) - {NONE}
         reachable = count_assignments(assignment.num_marks, len(groups), assignment.marks_per_group)
         return MarksFinding(
-            p_value=null.p_value(assignment.group_marks),
-            min_p_value=1 / reachable,
+            p_value=p_value,
+            min_p_value=min(1, len(nulls) / reachable),
             queries=sum(isinstance(reply.probe, MarkProbe) for reply in replies),
             score=statistic(null.scores, assignment.group_marks),
             null=null.probabilities,
             shares=votes / totals[:, None],
             exact=null.exact,
+            from_scores=best > 0,
         )
 
     def votes(self, replies: Sequence[Reply], role: Role) -> tuple[np.ndarray, np.ndarray]:

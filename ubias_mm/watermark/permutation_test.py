@@ -122,6 +122,12 @@ class NullDistribution:
         return float(np.clip((own_weight + tail) / (SAMPLES + 1), self.min_p_value, 1))
 
 
+def least_p_value(nulls: list[NullDistribution], group_marks: np.ndarray) -> tuple[float, int]:
+    """The least of several tests' p-values, times their number, and which test gave it."""
+    p_values = [null.p_value(group_marks) for null in nulls]
+    return min(1.0, len(nulls) * min(p_values)), int(np.argmin(p_values))
+
+
 def _count_by_statistic(scores: np.ndarray, each: int) -> np.ndarray:
     """Count assignments mark by mark. The state is how many marks each group holds so far."""
     groups = scores.shape[1]
