@@ -39,3 +39,24 @@ probes = dict(
     mosaic=(1, 1),
     short_side=512,
 )
+# default_cls.py explains these.
+twins = dict(
+    least=100,
+    class_marks=4500,
+    most=600,
+    candidates=1,
+    side=64,
+    detail=0.75,
+    colour_detail=0.25,
+    colour_weight=1,
+    background_gain=0.33,  # The residual there, against that on objects.
+    ssim_share=1,
+    steps=8,
+    smallest_crop=0.8,
+    backbone="resnet18.tv_in1k",
+    pretrained=dict(sides=(64,), stages=(1, 2), grid=3, weight=1, hardness=0, ridge=0.2, spread=2),
+    task_head=dict(stages=(1, 2, 3), grid=3, weight=1, hardness=0, ridge=0.05, spread=2),
+    queries=1800,
+    leading_queries=0,
+    amplifications=(1, 2, 3, 4),
+)

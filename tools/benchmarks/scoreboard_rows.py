@@ -83,7 +83,7 @@ SCRATCH = replace(
 CIFAR = Row("cifar10", 0.1, WIDE, FULL, clean=True)
 BRIEF_CIFAR = Row("cifar10", 0.1, CNN, FULL)
 FASHION = Row("fashion-mnist", 0.1, replace(WIDE, side=28, epochs=10), replace(FULL, side=28))
-VOC = Row("voc2007", 0.25, Segmenter(FPN, 1400), Segmenter(FPN, 5000), clean=True)
+VOC = Row("voc2007", 0.25, Segmenter(FPN, 1200), Segmenter(FPN, 5000), clean=True)
 
 ROWS = {
     "flowers-convnext": FLOWERS,

@@ -12,7 +12,7 @@ from ubias_mm.evaluation.suspects import Model, Preprocessing, open_answers, ope
 from ubias_mm.evaluation.suspects.answer_files import save_masks
 from ubias_mm.evaluation.suspects.answer_table import save_table
 from ubias_mm.evaluation.tables import read_label_map
-from ubias_mm.evaluation.tally import tally
+from ubias_mm.evaluation.tally import reduced, tally
 from ubias_mm.evaluation.verdict import DEFAULT_ALPHA, Verdict, judge
 from ubias_mm.parallel import progress
 from ubias_mm.visualization.report import render_report
@@ -43,7 +43,7 @@ def verify(
     Args:
         key: The key of the release.
         answers: A CSV with the column file, and label or a score for each class or both. For
-            segmentation, a folder of masks.
+            segmentation, a folder of masks, or of scores as .npy files.
         model: In place of answers: an mm config, an ONNX file, "timm:NAME", "hf:NAME", a model's
             folder, a URL, an `Endpoint`, or a function of an (H, W, 3) uint8 RGB array.
         checkpoint: The weights, for an mm config or a timm name.
@@ -82,7 +82,7 @@ def verify(
     for probe, answer in zip(plan, replies, strict=True):
         tallies.append(tally(probe, answer))
         if save_answers:
-            kept.append(answer)
+            kept.append(reduced(probe, answer))
     audit = Audit(key, plan, tallies, suspect.classes, mapping)
     verdict = judge(audit, alpha, looks, suspect.identity)
 

@@ -25,7 +25,9 @@ def of_key(key: Key) -> str:
         "Changes": f"{key.num_changed:,} of them, at PSNR >= {key.budget.psnr:g} dB and SSIM >= "
         f"{key.budget.ssim:g} each",
         "Class marks": f"on {with_marks:,} images; {assignment.group_marks.size} of "
-        f"{assignment.num_marks} marks, in one of {assignment.possibilities:,} assignments",
+        f"{assignment.num_marks} marks, in one of {assignment.possibilities:,} assignments"
+        if key.class_marks.in_use
+        else "none: they would have too few images",
         "Twins": f"for {key.num_changed - with_marks:,} images" if key.twins else "none",
         "An audit takes": f"{len(plan_probes(key)):,} queries",
         "Fingerprint": key.fingerprint,
@@ -63,8 +65,8 @@ def of_probes(paths: list[Path]) -> str:
     closing = (
         "Get one answer for each, and pass them to `ubias verify --answers`: a CSV with the "
         "columns file,label and, if the suspect has scores, one for each class. For segmentation, "
-        "pass a folder of masks under the same names. The probes show the marks and the twins "
-        "to whoever receives them."
+        "pass a folder of masks, or of scores as .npy files, under the same names. The probes "
+        "show the marks and the twins to whoever receives them."
     )
     return _block(f"Wrote {len(paths)} probes to {paths[0].parent}", {}, closing)
 
@@ -75,7 +77,8 @@ def of_verdict(verdict: Verdict, subject: str = "Verdict") -> str:
         f"{verdict.min_p_value:.3g})",
         "Queries": f"{verdict.queries:,}, answered with {verdict.answers}",
     }
-    for name, kind in verdict.evidence.items() if len(verdict.evidence) > 1 else ():
+    asked = {name: kind for name, kind in verdict.evidence.items() if kind["queries"]}
+    for name, kind in asked.items() if len(verdict.evidence) > 1 else ():
         rows[name.replace("_", " ").capitalize()] = (
             f"p = {kind['p_value']:.3g}, from {kind['queries']:,} queries"
         )

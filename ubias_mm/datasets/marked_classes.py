@@ -25,6 +25,7 @@ def check_marked_classes(key: Key, source: Source, marked: Iterable[Sample]) -> 
         return names
     held = len(set(np.delete(groups, list(bare)).tolist()) - {NONE})
     count = count_assignments(assignment.num_marks, held, assignment.marks_per_group)
+    count = count if key.class_marks.in_use else 1
     twins_suffice = key.twins and key.twins.possibilities >= RELEASE_FLOOR
     if count < RELEASE_FLOOR and not twins_suffice and not key.why_not_for_release:
         raise UbiasError(

@@ -75,6 +75,11 @@ class Survey:
     def photos(self) -> bool:
         return min(self.shape) >= PHOTO_SIDE
 
+    @property
+    def object_classes(self) -> list[int]:
+        """All but a segmenter's background."""
+        return sorted(set(range(len(self.source.classes))) - set(_backgrounds(self.source)))
+
 
 def take_survey(source: Source) -> Survey:
     known_jpeg: dict[JpegSettings | None, JpegSettings | None] = {}

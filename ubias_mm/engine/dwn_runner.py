@@ -77,7 +77,7 @@ class DWNRunner(PortableRunner):
             extension.rank_only(cfg, old)
         auxiliary = dwn_settings.complete(cfg, survey)
         settings = FitSettings.of(cfg)
-        pretrained = dwn_settings.load_pretrained(settings, cfg.get("pretrained"))
+        pretrained = dwn_settings.load_pretrained(settings, source.task, cfg.get("pretrained"))
         warn_if_labels_may_be_hidden(survey.source.split)
         if passed_over := ", ".join(f"{n:,} ({why})" for why, n in survey.obstacles.items()):
             warnings.warn(f"Images that stay unmarked: {passed_over}.", UbiasWarning, stacklevel=1)

@@ -53,7 +53,9 @@ def complete(cfg: Config, survey: Survey) -> np.ndarray | None:
         cfg.model.own_jpeg = dict(qtables=tables, subsampling=survey.jpeg.subsampling)
     auxiliary = _auxiliary(cfg)
     count, classes = selection.images_to_mark(marking.rate, survey), len(survey.marked_classes)
-    if count < min(classes, cfg.model.num_marks):
+    if (twins := FitSettings.of(cfg).twins) and twins.take_all(count):
+        cfg.model.loss_weights = dict.fromkeys(cfg.model.loss_weights, 0) | dict(task=1)
+    elif count < min(classes, cfg.model.num_marks):
         raise UbiasError(
             f"{cfg.data}: a rate of {marking.rate:g} marks {count} of its images, too few for "
             f"{classes} classes. Raise --rate."
@@ -69,11 +71,13 @@ def use_pretrained(cfg: Config) -> None:
         cfg.model.pretrained_mark_head.backbone.weights = pretrained
 
 
-def load_pretrained(settings: FitSettings, weights: str | None) -> TimmFeatures | None:
+def load_pretrained(settings: FitSettings, task: str, weights: str | None) -> TimmFeatures | None:
     """The backbone that twins are made against. It is loaded early, since that can fail."""
     if not settings.twins or weights == "none":
         return None
-    return TimmFeatures(settings.twins.backbone, out_indices=range(5), weights=weights or True)
+    # Only a classifier reads the last stage.
+    stages = range(5 if task == "cls" else max(settings.twins.pretrained.stages) + 1)
+    return TimmFeatures(settings.twins.backbone, out_indices=stages, weights=weights or True)
 
 
 def _auxiliary(cfg: Config) -> np.ndarray | None:
@@ -100,7 +104,6 @@ def _check_marking(cfg: Config, survey: Survey) -> None:
     }
     if twins := settings.twins:
         rules |= {
-            "twins are for classification, so set twins=None": survey.source.task == "cls",
             "twins.ssim_share must be above 0 and at most 1": 0 < twins.ssim_share <= 1,
             "twins need a step, an amplification, and two queries for each of twins.most": (
                 twins.steps > 0

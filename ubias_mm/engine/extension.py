@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from mmengine.config import Config
@@ -47,22 +46,20 @@ def carry_over(old: Key, survey: Survey) -> Key:
     if old.task == "seg":
         renumbered = np.r_[renumbered, np.full(IGNORE + 1 - len(renumbered), IGNORE)]
 
-    def relabelled(part: Any) -> Any:
-        return replace(part, labels=renumbered[part.labels].astype(part.labels.dtype))
-
+    labels = renumbered[old.controls.labels].astype(old.controls.labels.dtype)
     return replace(
         old,
         classes=source.classes,
         split=source.split,
         label_table=source.label_table,
         index=index,
-        controls=relabelled(old.controls),
+        controls=replace(old.controls, labels=labels),
         class_marks=replace(
             old.class_marks,
             assignment=replace(old.class_marks.assignment, class_groups=groups),
             strengths=old.class_marks.strengths[old_rows] * ~is_new,
         ),
-        twins=old.twins and replace(old.twins, pairs=relabelled(old.twins.pairs)),
+        twins=old.twins and replace(old.twins, pairs=old.twins.pairs.renumbered(renumbered)),
     )
 
 

@@ -32,7 +32,7 @@ def make_key(inputs: FitInputs) -> Key:
     twins, twin_digests = make_twins(inputs, for_twins, losses, random_order)
     first_choice = np.zeros(len(survey.index), bool)
     for queue, quota in zip(queues, for_marks + for_twins, strict=True):
-        first_choice[queue[:quota]] = True
+        first_choice[queue[:quota]] = for_marks.any()
     # Batch norms differ a little between ranks, and so would their exports.
     key = inputs.earlier or on_first_rank(lambda: _new_key(inputs, losses, first_choice))
     key = replace(key, twins=twins, index=key.index.with_released(twin_digests))
@@ -62,7 +62,8 @@ def _share_out(
     with_a_mark = wanted.copy()
     if inputs.earlier and wanted.any():  # A class that is new to the key can only have twins.
         labels = inputs.survey.index.labels[[queue[0] for queue in queues]]
-        with_a_mark[inputs.earlier.class_marks.assignment.class_groups[labels] == NONE] = 0
+        marks = inputs.earlier.class_marks
+        with_a_mark *= (marks.assignment.class_groups[labels] != NONE) & marks.in_use
     classes = min(int(np.count_nonzero(with_a_mark)), inputs.dwn.num_marks)
     twins = count_twins(inputs.settings.twins, wanted.sum(), classes)
     for_marks = selection.quotas(with_a_mark, wanted.sum() - twins)
@@ -80,7 +81,7 @@ def _new_key(inputs: FitInputs, losses: np.ndarray, first_choice: np.ndarray) ->
     controls = choose_controls(inputs, losses)
     protocol = settle_protocol(inputs, controls, first_choice, clean_model)
     groups = group_classes(survey.marked_classes, len(source.classes), dwn.num_marks)
-    if clean_model and (weight := settings.probes.handicap_weight):
+    if clean_model and first_choice.any() and (weight := settings.probes.handicap_weight):
         scores = clean_model.expected_scores(protocol, embedder, dwn.num_marks, groups)
         protocol = replace(protocol, handicaps=np.rint(weight * scores).astype(int))
     if settings.marking.pairing == "random":

@@ -1,14 +1,16 @@
 """From some images to their stored pairs of twins. Neither the secret nor a coin comes here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 
-from ubias_mm.datasets.images import enough_memory, resize
+from ubias_mm.datasets.images import enough_memory, resize, scaled_shape
+from ubias_mm.datasets.layouts import Sample
 from ubias_mm.datasets.reencode import as_reopened, released_digest
 from ubias_mm.datasets.survey import Survey
 from ubias_mm.datasets.views import view_of
@@ -20,12 +22,13 @@ from ubias_mm.models.twin_shaping import Grain
 from ubias_mm.parallel import parallel_map
 from ubias_mm.watermark.blobs import Blobs
 from ubias_mm.watermark.quality import Budget
-from ubias_mm.watermark.twin_pairs import OBSERVERS, Pairs, pack_planes
+from ubias_mm.watermark.twin_pairs import OBSERVERS, Pairs, pack_mask, pack_planes
 from ubias_mm.watermark.twin_planes import as_residual
 from ubias_mm.watermark.twins import Twins
 
 _OVERSHOOT = 1.125  # Resizing and the codec take some of a residual away.
 _MAGNIFIED_SIDE = 640
+_MASK_SIDE, _FOCUS_BLUR = 64, 9
 _MOST_IN_A_BATCH, _BATCH_PIXELS = 32, 16 * 160**2
 
 
@@ -58,12 +61,21 @@ class PairMaker:
         made = list(parallel_map(lambda item: self._calibrate(*item), found, "Fitting the budget"))
         return self._with_clean_margins(made)
 
-    def _squeezed(self, row: int) -> np.ndarray:
-        sample = self.survey.source.samples[row]
+    def _squeezed(self, row: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """The image, and with a mask, how much of the residual each pixel should get."""
+        sample, shape = self.survey.source.samples[row], (self.side, self.side)
         with enough_memory(sample.path):
-            return resize(sample.read(decoded_before=True).pixels, (self.side, self.side))
+            image = resize(sample.read(decoded_before=True).pixels, shape)
+            if not isinstance(mask := self.survey.source.labels(sample), np.ndarray):
+                return image, None
+        on_objects = np.isin(resize(mask, shape, is_mask=True), self.survey.object_classes)
+        focus = np.where(on_objects, 1, self.settings.background_gain).astype(np.float32)
+        return image, cv2.blur(focus, (_FOCUS_BLUR, _FOCUS_BLUR))
 
-    def _search(self, images: list[np.ndarray], rows: Sequence[int]) -> np.ndarray:
+    def _search(
+        self, squeezed: list[tuple[np.ndarray, np.ndarray | None]], rows: Sequence[int]
+    ) -> np.ndarray:
+        images, focus = zip(*squeezed, strict=True)
         settings = self.settings
         luma, chroma = (
             max(2, round(detail * self.side))
@@ -78,6 +90,7 @@ class PairMaker:
             self.budget,
             settings.steps,
             settings.smallest_crop,
+            None if focus[0] is None else np.stack(focus),
         )
 
     def _calibrate(self, row: int, planes: np.ndarray) -> MadePair | None:
@@ -100,11 +113,18 @@ class PairMaker:
                 planes=Blobs.of([pack_planes(planes)]),
                 views=Blobs.of([view_of(file)]),
                 clean_margins=np.zeros((1, len(self.amplifications), 2, OBSERVERS), np.float32),
+                masks=Blobs.of(self._small_mask(sample)),
             )
         return MadePair(pair, digests)
 
+    def _small_mask(self, sample: Sample) -> Iterator[bytes]:
+        if isinstance(mask := self.survey.source.labels(sample), np.ndarray):
+            shape = scaled_shape(mask.shape, min(*mask.shape, _MASK_SIDE), longest=2)
+            yield pack_mask(resize(mask, shape, is_mask=True))
+
     def _with_clean_margins(self, made: list[MadePair | None]) -> list[MadePair | None]:
-        if not (pairs := [entry.pair for entry in made if entry]):
+        pairs = [entry.pair for entry in made if entry]
+        if not pairs or self.survey.source.task == "seg":
             return made
         margins = np.concatenate([pair.clean_margins for pair in pairs])
         probes = [

@@ -43,11 +43,15 @@ def settle_protocol(
 
     Args:
         to_mark: (images,) bool, the first choice for changing. Their originals make good
-            carriers, since a suspect has little but the mark to go on in them.
+            carriers, since a suspect has little but the mark to go on in them. If there are
+            none, nothing is asked.
         clean_model: If given, it picks the carriers from `candidates` times as many.
     """
     settings, num_marks, shape = inputs.settings.probes, inputs.dwn.num_marks, controls.shape
     (rows, columns), look = settings.mosaic, settings.carriers or Disguise()
+    mean_image = inputs.dataset.mean_image(shape)
+    if not to_mark.any():
+        return Protocol(controls.images[:0], list(settings.amplifications), mean_image, 0)
     spare = settings.queries - len(controls) - settings.mean_image_rounds * num_marks
     pieces = max(1, spare // num_marks) * rows * columns
     order = draws.uniform(inputs.secret, "carriers", len(to_mark))
@@ -60,7 +64,7 @@ def settle_protocol(
     return Protocol(
         carriers=np.stack([_disguise(_mosaic(inputs.survey, g, shape), look) for g in grids]),
         amplifications=list(settings.amplifications),
-        mean_image=inputs.dataset.mean_image(shape),
+        mean_image=mean_image,
         mean_image_rounds=settings.mean_image_rounds,
         opposite_weight=settings.opposite_weight,
     )

@@ -19,10 +19,11 @@ from ubias_mm.watermark.quality import Budget
 def default_rate(task: str, images: int) -> float:
     """Enough for 5,000 changed images, within bounds that keep the cost in accuracy low.
 
-    Class marks need a quarter of a small dataset, and twins some hundreds of images more.
+    Class marks need a quarter of a small dataset, and twins some hundreds of images more. With
+    masks, 200 twins are enough.
     """
-    least, most = (0.02, min(0.25 + 450 / images, 0.8)) if task == "cls" else (0.1, 0.5)
-    return min(max(5000 / images, least), most)
+    least, most = (0.02, 0.25 + 450 / images) if task == "cls" else (0.1, max(0.5, 200 / images))
+    return min(max(5000 / images, least), most, 0.8)
 
 
 def images_to_mark(rate: float, survey: Survey) -> int:

@@ -11,6 +11,7 @@ from ubias_mm.models.observers import Sight
 from ubias_mm.watermark.quality import Budget
 
 Section = TypeVar("Section")
+_FEWEST_ALONE = 40  # Even half of them reach the release floor.
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,13 @@ class TwinSettings:
     queries: int
     leading_queries: int
     amplifications: Sequence[float]
+    alone: int = 0
+    background_gain: float = 1
+    psnr_margin: float = 0
+
+    def take_all(self, changed: int) -> bool:
+        """Class marks would get too few images to be learned, and twins give a verdict alone."""
+        return _FEWEST_ALONE <= changed <= min(self.alone, self.most)
 
 
 @dataclass(frozen=True)

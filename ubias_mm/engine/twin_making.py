@@ -24,6 +24,8 @@ def count_twins(settings: TwinSettings | None, changed: int, classes: int) -> in
     """How many of the changed images get twins. Each of `classes` keeps one for its mark."""
     if settings is None:
         return 0
+    if settings.take_all(changed):
+        return changed
     wanted = max(changed - settings.class_marks, settings.least)
     kept = max(classes, round(_CLASS_MARKS_KEEP * changed))
     return max(0, min(wanted, settings.most, changed - kept))
@@ -50,7 +52,7 @@ def make_twins(
         survey,
         settings,
         observers,
-        marking.budget.with_ssim_share(settings.ssim_share),
+        marking.budget.tightened(settings.ssim_share, settings.psnr_margin),
         side=earlier.side if earlier else min(settings.side, *survey.shape),
         amplifications=earlier.amplifications if earlier else settings.amplifications[:rounds],
     )

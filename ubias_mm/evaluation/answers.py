@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ubias_mm.evaluation.pixel_scores import PixelScores
+
 Label = int | str | None
 """One of the suspect's classes, by its index or its name. None is an abstention."""
 
@@ -34,10 +36,11 @@ class Scores:
 
 @dataclass(frozen=True)
 class Answer:
-    """A label, with scores if the suspect has them, or a 2-D mask of indices, of any size."""
+    """A label or a 2-D mask of indices, of any size, with scores if the suspect has them."""
 
     label: Label | np.ndarray
     scores: Scores | None = None
+    pixel_scores: PixelScores | None = None
 
 
 def probabilities(answers: Sequence[Answer]) -> list[Scores] | None:

@@ -6,16 +6,20 @@ from functools import cache
 
 import numpy as np
 
-from ubias_mm.evaluation.answers import Label, Scores, probabilities
+from ubias_mm.datasets.images import resize
+from ubias_mm.evaluation.answers import Answer, Label, Scores, probabilities
 from ubias_mm.evaluation.class_matching import Matching, match_classes, subject_totals
+from ubias_mm.evaluation.pixel_scores import STEPS_A_NAT
 from ubias_mm.evaluation.tally import Counts, Tally
-from ubias_mm.watermark.assignment import NONE
+from ubias_mm.watermark.assignment import IGNORE, NONE
 from ubias_mm.watermark.evidence import Finding, Reply, combine
 from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.probe import Probe, Role
 
 _CONTROL_BAR = dict(cls=0.6, seg=0.25)
 """How far from chance to perfect the controls must be answered. They are easier for classifiers."""
+
+_BEYOND_THE_RUNNER_UP = 1
 
 
 class Audit:
@@ -50,6 +54,7 @@ class Audit:
         scores = probabilities([answer for _, answer in tallies if answer])
         self.reads_scores = bool(scores and (key.twins or key.class_marks.protocol.reads_scores))
         rows = scores if scores and self.reads_scores else [None] * len(probes)
+        self.reads_scores |= any(answer and answer.pixel_scores for _, answer in tallies)
         self.replies = list(map(self._reply, probes, tallies, rows))
         known = self.matching.known_classes(self._labels(*self.counts))
         found = {kind.name: kind.test(key, self.replies, known) for kind in key.kinds}
@@ -59,6 +64,8 @@ class Audit:
         counts = Counter[tuple[int, int]]()
         for (subject, label), count in tally.counts.items():
             counts[subject, self._class_of(label)] += count
+        if tally.answer and isinstance(tally.answer.label, np.ndarray):
+            return Reply(probe, counts, pixel_margins=self._pixel_margins(probe, tally.answer))
         if scores is None:
             return Reply(probe, counts)
         labels = scores.labels if isinstance(scores.labels, range) else tuple(scores.labels)
@@ -66,6 +73,16 @@ class Audit:
         shares = np.bincount(self._classes_of(labels) % size, scores.values, size).astype(float)
         shares[NONE] += max(0, 1 - shares.sum())
         return Reply(probe, counts, shares)
+
+    def _pixel_margins(self, probe: Probe, answer: Answer) -> np.ndarray:
+        truth, classes = np.asarray(probe.subject()), self._classes_of((*range(IGNORE), None))
+        if not answer.pixel_scores:
+            return np.where(classes[answer.label] == truth, np.inf, -np.inf).astype(np.float16)
+        planes = resize(answer.pixel_scores.planes, truth.shape, is_mask=True)
+        best, second, lead = planes.transpose(2, 0, 1)
+        # A class that came third or lower is at least as far behind as the runner-up.
+        behind = lead / STEPS_A_NAT + _BEYOND_THE_RUNNER_UP * (classes[second] != truth)
+        return np.where(classes[best] == truth, lead / STEPS_A_NAT, -behind).astype(np.float16)
 
     @property
     def p_value(self) -> float:

@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 from ubias_mm.datasets.images import swap_red_and_blue
 from ubias_mm.datasets.pipelines import EMBED_TRANSFORMS
 from ubias_mm.evaluation.answers import Answer, Scores
+from ubias_mm.evaluation.pixel_scores import PixelScores, sampled
 from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.probe import Probe
@@ -85,9 +86,13 @@ def monitoring_probes(key: Key) -> list[Probe]:
 
 
 def predicted_answer(sample: dict[str, Any]) -> Answer:
-    """The label and scores, or the mask, in a data sample's `to_dict()`."""
+    """The label or the mask, and the scores, in a data sample's `to_dict()`."""
     if "pred_sem_seg" in sample:
-        return Answer(sample["pred_sem_seg"]["data"][0].cpu().numpy().astype(np.int32))
+        mask = sample["pred_sem_seg"]["data"][0].cpu().numpy().astype(np.int32)
+        if "seg_logits" not in sample:
+            return Answer(mask)
+        logits = sampled(sample["seg_logits"]["data"]).detach().float().cpu().numpy()
+        return Answer(mask, pixel_scores=PixelScores.of(logits))
     label = int(sample["pred_label"].item())
     if (scores := sample.get("pred_score")) is None:
         return Answer(label)

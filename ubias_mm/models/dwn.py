@@ -93,6 +93,7 @@ class DWN(BaseModel):
         self.hider: Any = None
         if hider:
             self.hider = MODELS.build({**hider, "num_marks": num_marks})
+            self.hider.requires_grad_(self.trains_hider)
         if self.trains_hider and not list(self.hider.parameters()):
             raise UbiasError(
                 f"{type(self.hider).__name__} has nothing to train. Keep only 'task' in the DWN's "

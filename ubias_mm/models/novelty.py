@@ -32,14 +32,14 @@ class Novelty(nn.Module):
         self.register_buffer("_used", torch.zeros(width, width), persistent=False)
 
     def learn_dataset(self, features: torch.Tensor) -> None:
-        """From (images, width)."""
-        variances, directions = torch.linalg.eigh(features.T.cov(correction=0))
+        """From (images, cells, width)."""
+        variances, directions = torch.linalg.eigh(features.flatten(0, 1).T.cov(correction=0))
         floor = self.ridge * variances.mean() + 1e-12
         self.whitening.copy_(directions * (variances.clamp(min=0) + floor).rsqrt())
 
     def avoid(self, gaps: torch.Tensor) -> None:
-        """From (pairs, width), the differences within finished pairs."""
-        directions = functional.normalize(gaps @ self.whitening)
+        """From (pairs, cells, width), the differences within finished pairs."""
+        directions = functional.normalize(gaps @ self.whitening, dim=(1, 2)).flatten(0, 1)
         self._used += directions.T @ directions
         self._pairs += len(gaps)
         crowding = self.spread * len(self._used) / self._pairs * self._used
@@ -49,4 +49,4 @@ class Novelty(nn.Module):
 
     def forward(self, gaps: torch.Tensor) -> torch.Tensor:
         """(pairs,) the distance's logarithm."""
-        return ((gaps @ self.whitening @ self._metric).square().sum(1) + 1e-12).log() / 2
+        return ((gaps @ self.whitening @ self._metric).square().sum((1, 2)) + 1e-12).log() / 2

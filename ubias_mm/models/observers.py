@@ -38,6 +38,8 @@ class Sight:
         ridge: With `spread`, see `Novelty`.
         sides: It sees images at these sizes in turn, and ranks them at the last. The task head
             keeps the size that it was trained at.
+        grid: Features are averaged over this many cells each way. A segmenter reads each place
+            apart, so its twins may differ in another way in each.
     """
 
     stages: Sequence[int]
@@ -46,13 +48,14 @@ class Sight:
     ridge: float
     spread: float
     sides: Sequence[int] = (64,)
+    grid: int = 1
 
 
 class Observer(nn.Module):
-    """A backbone that gives a feature map of each of `widths`, with a classifier on the last."""
+    """A backbone that gives a feature map of each of `widths`, perhaps with a classifier."""
 
     def __init__(
-        self, backbone: nn.Module, widths: Sequence[int], classifier: nn.Linear, sight: Sight
+        self, backbone: nn.Module, widths: Sequence[int], classifier: nn.Linear | None, sight: Sight
     ) -> None:
         super().__init__()
         self.backbone, self.classifier, self.sight = backbone, classifier, sight
@@ -62,20 +65,39 @@ class Observer(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.classifier.weight.device
+        return next(self.backbone.parameters()).device
 
-    def forward(self, images: torch.Tensor, turn: int = -1) -> list[torch.Tensor]:
-        """Each stage's (N, width) mean features, for (N, 3, H, W) images in [0, 1]."""
+    def forward(
+        self, images: torch.Tensor, turn: int = -1, focus: torch.Tensor | None = None
+    ) -> list[torch.Tensor]:
+        """Each stage's (N, cells, width) features, for (N, 3, H, W) images in [0, 1].
+
+        Args:
+            focus: (N, 1, H, W) how much each pixel counts.
+        """
         side = self.sight.sides[turn % len(self.sight.sides)]
         if images.shape[2:] != (side, side):
             shrinks = images.shape[2] > 1.5 * side
             images = functional.interpolate(images, side, mode="bilinear", antialias=shrinks)
         with quick_precision(self.device):
             maps = self.backbone((images - 0.45) / 0.225)
-        return [stage.mean((2, 3), dtype=torch.float32) for stage in maps]
+        return [_pooled(stage, self.sight.grid, focus) for stage in maps]
 
     def margins(self, features: Sequence[torch.Tensor], labels: torch.Tensor) -> torch.Tensor:
-        return margins(self.classifier(features[-1]), labels)
+        """All 0 without a classifier."""
+        if self.classifier is None:
+            return features[-1].new_zeros(len(labels))
+        return margins(self.classifier(features[-1].mean(1)), labels)
 
     def by_stage(self, features: Sequence[torch.Tensor]) -> list[tuple[Novelty, torch.Tensor]]:
         return [(n, features[s]) for n, s in zip(self.novelties, self.sight.stages, strict=True)]
+
+
+def _pooled(stage: torch.Tensor, grid: int, focus: torch.Tensor | None) -> torch.Tensor:
+    if focus is None and grid == 1:
+        return stage.mean((2, 3), dtype=torch.float32)[:, None]
+    weights = torch.ones_like(stage[:, :1], dtype=torch.float32) if focus is None else focus
+    weights = functional.adaptive_avg_pool2d(weights, (stage.shape[2], stage.shape[3]))
+    # A cell's mean, scaled so that its square counts as much as its pixels do.
+    sums, masses = (functional.adaptive_avg_pool2d(x, grid) for x in (stage * weights, weights))
+    return (sums * (masses + 1e-6).rsqrt()).flatten(2).transpose(1, 2)

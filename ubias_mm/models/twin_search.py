@@ -1,7 +1,7 @@
 """Finding two versions of an image that networks see as far apart as possible."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -24,23 +24,27 @@ def search_twins(
     budget: Budget,
     steps: int,
     smallest_crop: float,
+    focus: np.ndarray | None = None,
 ) -> np.ndarray:
     """(N, 2, values) int8, the planes of both twins of (N, side, side, 3) images.
 
     Args:
         smallest_crop: Each step looks at a part of the images, at least this share of their side,
             since a suspect trains on crops.
+        focus: (N, side, side) from 0 to 1, how much of the residual each pixel should get.
     """
     device = observers[0].device
     pixels = torch.from_numpy(images).to(device).permute(0, 3, 1, 2).float().repeat(2, 1, 1, 1)
     targets = torch.from_numpy(labels).to(device).long().repeat(2)
-    shaping = Shaping(pixels, grain, budget)
+    shares = None if focus is None else torch.from_numpy(focus).to(device).repeat(2, 1, 1)[:, None]
+    shaping = Shaping(pixels, grain, budget, shares)
     noise = functional.normalize(torch.randn(len(images), grain.parameters, device=device))
     latents = torch.cat([noise, -noise])
     for step in range(steps):
         twins = (pixels + shaping(latents.requires_grad_())[2]).clamp(0, 255) / 255
-        seen = _cropped(twins, smallest_crop, mirrored=step // 2 % 2 == 1)
-        found = [(observer, observer(seen, step)) for observer in observers]
+        crop = _random_crop(images.shape[1], smallest_crop, mirrored=step // 2 % 2 == 1)
+        seen, weights = crop(twins), None if shares is None else crop(shares).square()
+        found = [(observer, observer(seen, step, weights)) for observer in observers]
         merit = torch.stack([_merit(*entry, targets) for entry in found]).sum()
         (gradient,) = torch.autograd.grad(merit, latents)
         length = _LATER_STEPS / math.sqrt(step) if step else _FIRST_STEP
@@ -63,9 +67,14 @@ def _gaps(features: torch.Tensor) -> torch.Tensor:
     return torch.sub(*features.chunk(2))
 
 
-def _cropped(images: torch.Tensor, smallest: float, mirrored: bool) -> torch.Tensor:
-    side = images.shape[2]
+def _random_crop(
+    side: int, smallest: float, mirrored: bool
+) -> Callable[[torch.Tensor], torch.Tensor]:
     height, width = (round(side * (1 - (1 - smallest) * u)) for u in torch.rand(2).tolist())
     top, left = (int(torch.randint(side - length + 1, ())) for length in (height, width))
-    part = images[..., top : top + height, left : left + width]
-    return part.flip(3) if mirrored else part
+
+    def crop(images: torch.Tensor) -> torch.Tensor:
+        part = images[..., top : top + height, left : left + width]
+        return part.flip(3) if mirrored else part
+
+    return crop

@@ -1,6 +1,7 @@
 """From a twin's free parameters to a residual that just spends the budget."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch.nn import functional
@@ -37,9 +38,15 @@ class Grain:
 
 
 class Shaping:
-    """For (N, 3, side, side) `images` from 0 to 255. It is differentiable, budget included."""
+    """For (N, 3, side, side) `images` from 0 to 255. It is differentiable, budget included.
 
-    def __init__(self, images: torch.Tensor, grain: Grain, budget: Budget) -> None:
+    Args:
+        focus: (N, 1, side, side) a factor on the residual.
+    """
+
+    def __init__(
+        self, images: torch.Tensor, grain: Grain, budget: Budget, focus: torch.Tensor | None = None
+    ) -> None:
         self.images, self.grain, self.budget = images, grain, budget
         mean = _window_mean(images)
         contrast = 1 / (2 * (_window_mean(images**2) - mean**2).clamp(min=0) + SSIM_C2)
@@ -49,18 +56,20 @@ class Shaping:
         # of an edge too, where a halo would show.
         cost = (contrast + _ENERGY_IN_THE_MEAN * brightness).mean(1, keepdim=True)
         cost = _window_mean(functional.pad(cost, [SSIM_WINDOW - 1] * 4, "replicate"))
-        self._gain = cost.rsqrt()
-        self._chroma_gain = functional.adaptive_avg_pool2d(cost, chroma_side(cost.shape[2])).rsqrt()
+        half = partial(functional.adaptive_avg_pool2d, output_size=chroma_side(cost.shape[2]))
+        self._gain, self._chroma_gain = cost.rsqrt(), half(cost).rsqrt()
+        self._focus, self._chroma_focus = (1, 1) if focus is None else (focus, half(focus))
 
     def __call__(self, latents: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """From (N, parameters): the residual's luma plane, its two chroma planes, and its RGB."""
         grain = self.grain
         luma = latents[:, : grain.luma_cells**2].view(len(latents), 1, grain.luma_cells, -1)
         chroma = latents[:, grain.luma_cells**2 :].view(len(latents), 2, grain.chroma_cells, -1)
-        luma = _enlarged(luma, self._gain, "bicubic") * self._gain
+        luma = _enlarged(luma, self._gain, "bicubic") * (self._gain * self._focus)
         # A coarse cell covers more pixels, so a step of its parameter must count for less.
         chroma = chroma * (grain.chroma_weight * grain.chroma_cells / grain.luma_cells)
-        chroma = _enlarged(chroma, self._chroma_gain, "bicubic") * self._chroma_gain
+        gain = self._chroma_gain * self._chroma_focus
+        chroma = _enlarged(chroma, gain, "bicubic") * gain
         peak = _PEAK * (_mean_square(luma) + 2 * _mean_square(chroma)).sqrt()
         luma, chroma = torch.tanh(luma / peak), torch.tanh(chroma / peak)
         rgb = _as_rgb(luma, chroma)

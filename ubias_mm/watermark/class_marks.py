@@ -89,7 +89,12 @@ class ClassMarks(EvidenceKind):
 
     @property
     def possibilities(self) -> int:
-        return self.assignment.possibilities
+        return self.assignment.possibilities if self.in_use else 1
+
+    @property
+    def in_use(self) -> bool:
+        """False if twins take every changed image. Then no mark is asked about."""
+        return len(self.protocol.carriers) > 0
 
     def paper_threshold(self, task: str) -> float:
         """The paper accuses above this mean class accuracy, or pixel accuracy."""
@@ -128,6 +133,8 @@ class ClassMarks(EvidenceKind):
 
     def probes(self, key: "Key") -> list[Probe]:
         """Every carrier with every mark, decoys included."""
+        if not self.in_use:
+            return []
         protocol, marks = self.protocol, range(self.assignment.num_marks)
         carriers = len(protocol.carriers)
         rounds = ((Role.MARKED, carriers), (Role.MEAN_IMAGE, protocol.mean_image_rounds))

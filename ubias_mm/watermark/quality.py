@@ -79,8 +79,8 @@ class Budget:
     def squared_error(self) -> float:
         return 255**2 / 10 ** (self.psnr / 10)
 
-    def with_ssim_share(self, share: float) -> "Budget":
-        return Budget(self.psnr, 1 - share * (1 - self.ssim))
+    def tightened(self, ssim_share: float, decibels: float) -> "Budget":
+        return Budget(self.psnr + decibels, 1 - ssim_share * (1 - self.ssim))
 
     def spent(self, original: np.ndarray, marked: np.ndarray) -> float:
         """The share of the tighter limit that is used. It grows as the strength squared."""

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import cv2
@@ -22,12 +22,13 @@ class Pairs:
 
     Attributes:
         digests: uint64, the originals' pixel digests.
-        labels: Their classes.
+        labels: Their classes. A mask's is its largest marked one.
         strengths: (pairs, 2) float32, what each twin's residual is multiplied by.
         planes: Both twins' int8 planes, under zlib. See `twin_planes`.
         views: Each original as a PNG or JPEG of bounded size, which its probes are made on.
         clean_margins: (pairs, rounds, 2, observers) float32, the log-odds of the true class on
-            each probe, by networks that saw only the originals.
+            each probe, by networks that saw only the originals. All 0 for segmentation.
+        masks: For segmentation, each original's classes as a small PNG. Otherwise there are none.
     """
 
     digests: np.ndarray
@@ -36,6 +37,7 @@ class Pairs:
     planes: Blobs
     views: Blobs
     clean_margins: np.ndarray
+    masks: Blobs
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -51,6 +53,8 @@ class Pairs:
             "views": self.views.content,
             "view_ends": self.views.ends,
             "clean_margins": self.clean_margins,
+            "masks": self.masks.content,
+            "mask_ends": self.masks.ends,
         }
 
     @classmethod
@@ -62,6 +66,7 @@ class Pairs:
             planes=Blobs(arrays["planes"], arrays["plane_ends"]),
             views=Blobs(arrays["views"], arrays["view_ends"]),
             clean_margins=arrays["clean_margins"],
+            masks=Blobs(arrays["masks"], arrays["mask_ends"]),
         )
 
     @classmethod
@@ -73,6 +78,7 @@ class Pairs:
             planes=Blobs.of(chain(*(part.planes for part in parts))),
             views=Blobs.of(chain(*(part.views for part in parts))),
             clean_margins=np.concatenate([part.clean_margins for part in parts]),
+            masks=Blobs.of(chain(*(part.masks for part in parts))),
         )
 
     def residual(self, pair: int, twin: int, side: int, bgr: bool = False) -> np.ndarray:
@@ -82,6 +88,19 @@ class Pairs:
 
     def view(self, pair: int) -> np.ndarray:
         return decode_view(self.views[pair])
+
+    def truth(self, pair: int, turn: int = 0) -> int | np.ndarray:
+        """The class or the (h, w) mask of that round's probes."""
+        if not len(self.masks):
+            return self.labels.item(pair)
+        mask = np.asarray(cv2.imdecode(np.frombuffer(self.masks[pair], np.uint8), -1))
+        return cv2.flip(mask, 1) if turn % 2 else mask
+
+    def renumbered(self, classes: np.ndarray) -> "Pairs":
+        """`classes` has the new number of each old class, and of IGNORE if there are masks."""
+        masks = (pack_mask(classes[self.truth(pair)]) for pair in range(len(self.masks)))
+        labels = classes[self.labels].astype(self.labels.dtype)
+        return replace(self, labels=labels, masks=Blobs.of(masks))
 
     def probe(self, pair: int, twin: int, side: int, turn: int, amplification: float) -> np.ndarray:
         """The twin on the original's view. Odd rounds are mirrored."""
@@ -97,3 +116,7 @@ def decode_view(content: bytes) -> np.ndarray:
 def pack_planes(planes: np.ndarray) -> bytes:
     """From (2, values) int8."""
     return zlib.compress(planes.tobytes(), 1)
+
+
+def pack_mask(mask: np.ndarray) -> bytes:
+    return cv2.imencode(".png", mask.astype(np.uint8))[1].tobytes()

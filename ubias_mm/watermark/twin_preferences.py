@@ -6,11 +6,14 @@ Stored keys depend on these results: a change needs a new version of the twins.
 import numpy as np
 from scipy.special import expit
 
+from ubias_mm.watermark.assignment import IGNORE
 from ubias_mm.watermark.evidence import Reply
 
 _SUREST = 1e-12
 _TEMPERATURE = 3
 _LARGEST = 2.5  # Times the typical preference. A few large ones would decide the test alone.
+_LEAST_AREA = 0.02
+_EVENING_OUT = 0.7
 
 
 def true_margin(reply: Reply) -> float:
@@ -39,6 +42,24 @@ def preferences(margins: np.ndarray, clean_margins: np.ndarray) -> np.ndarray:
     slopes = np.nan_to_num(fits * (1 - fits))
     expected = (np.diff(clean_margins, axis=2)[:, :, 0] * slopes[..., None]).sum(axis=1)
     # Fitted to every pair and to no coin, so it takes away only what the observers explain.
-    found = found - expected @ np.linalg.lstsq(expected, found)[0]
+    return _limited(found - expected @ np.linalg.lstsq(expected, found)[0])
+
+
+def pixel_gains(first: Reply, second: Reply) -> tuple[float, float]:
+    """How much better a segmenter does on the second twin, and how much it differs either way."""
+    truth = np.asarray(first.probe.subject())
+    areas = np.bincount(truth.ravel())[truth]
+    weights = np.maximum(areas, _LEAST_AREA * truth.size) ** -0.5 * (truth != IGNORE)
+    fits = [expit(np.asarray(r.pixel_margins, float) / _TEMPERATURE) for r in (first, second)]
+    gains = (fits[1] - fits[0]) * weights / max(weights.sum(), _SUREST)
+    return gains.sum(), np.abs(gains).sum()
+
+
+def pixel_preferences(gains: np.ndarray) -> np.ndarray:
+    """`preferences`, from (pairs, 2) `pixel_gains` added up over the rounds."""
+    return _limited(gains[:, 0] / (gains[:, 1] + _SUREST) ** _EVENING_OUT)
+
+
+def _limited(found: np.ndarray) -> np.ndarray:
     typical = np.square(found).sum() / np.abs(found).sum() if found.any() else 1
     return np.tanh(found / (_LARGEST * typical))

@@ -16,7 +16,12 @@ from ubias_mm.watermark.embedding import add_residual
 from ubias_mm.watermark.evidence import EvidenceKind, Finding, Reply
 from ubias_mm.watermark.probe import Probe, Role, probe_name
 from ubias_mm.watermark.twin_pairs import Pairs
-from ubias_mm.watermark.twin_preferences import preferences, true_margin
+from ubias_mm.watermark.twin_preferences import (
+    pixel_gains,
+    pixel_preferences,
+    preferences,
+    true_margin,
+)
 
 if TYPE_CHECKING:
     from ubias_mm.watermark.key import Key
@@ -36,8 +41,8 @@ class TwinProbe(Probe):
         amplification = twins.amplifications[self.turn]
         return twins.pairs.probe(self.picture, self.twin, twins.side, self.turn, amplification)
 
-    def subject(self) -> int:
-        return self._twins.pairs.labels.item(self.picture)
+    def subject(self) -> int | np.ndarray:
+        return self._twins.pairs.truth(self.picture, self.turn)
 
     @property
     def _twins(self) -> "Twins":
@@ -114,11 +119,20 @@ class Twins(EvidenceKind):
 
     def coin_test(self, replies: Sequence[Reply]) -> tuple[CoinTest, np.ndarray]:
         """With (pairs,) bool, those that it is over: both of their twins were asked."""
-        margins = np.full(self.pairs.clean_margins.shape[:3], np.nan)
+        found: dict[tuple[int, int], dict[int, Reply]] = {}
         for reply in replies:
             if isinstance(probe := reply.probe, TwinProbe):
-                margins[probe.picture, probe.turn, probe.twin] = true_margin(reply)
-        asked = ~np.isnan(margins).any(axis=2).all(axis=1)
+                found.setdefault((probe.picture, probe.turn), {})[probe.twin] = reply
+        rounds = {place: both for place, both in sorted(found.items()) if len(both) == 2}
+        asked = np.isin(np.arange(len(self.pairs)), [pair for pair, _ in rounds])
+        if len(self.pairs.masks):
+            gains = np.zeros((len(self.pairs), 2))
+            for (pair, _), both in rounds.items():
+                gains[pair] += pixel_gains(both[0], both[1])
+            return CoinTest(pixel_preferences(gains[asked])), asked
+        margins = np.full(self.pairs.clean_margins.shape[:3], np.nan)
+        for place, both in rounds.items():
+            margins[place] = true_margin(both[0]), true_margin(both[1])
         return CoinTest(preferences(margins[asked], self.pairs.clean_margins[asked])), asked
 
     def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> TwinsFinding | None:

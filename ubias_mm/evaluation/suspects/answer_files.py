@@ -1,29 +1,35 @@
 """Answers collected for `ubias probes`: matching files to probes, and a folder of masks."""
 
 import hashlib
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
 import numpy as np
 from mmseg.datasets import PascalVOCDataset
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
-from ubias_mm.datasets.images import encode_png
+from ubias_mm.datasets.images import open_image, read_bytes
 from ubias_mm.datasets.layouts.source import image_paths
 from ubias_mm.datasets.masks import read_mask, values_present
 from ubias_mm.datasets.release import staged, write_private
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.evaluation.answers import Answer
+from ubias_mm.evaluation.pixel_scores import PixelScores
 from ubias_mm.evaluation.suspects.base import DatasetFacts, Query, Suspect, file_sha256
+from ubias_mm.evaluation.suspects.mask_outputs import MaskReader
 from ubias_mm.watermark.assignment import IGNORE
 
 FOREIGN_HINT = "give a --label-map, or `--labels foreign` to match them from the controls"
+_SAVED_SCORES = "ubias scores"  # A text chunk in a saved mask.
 
 Value = TypeVar("Value")
 
 
 class MaskFolder(Suspect):
-    """A mask of class indices for each probe, under the probe's name and of any size.
+    """For each probe, under its name and of any size: a mask of indices, or scores as .npy.
 
     Args:
         names: Those of all the key's probes, asked for or not.
@@ -36,22 +42,50 @@ class MaskFolder(Suspect):
         self.names, self.identity = list(names), {"answers": str(folder)}
 
     def answers(self, queries: Sequence[Query]) -> Iterator[Answer]:
-        files = [(path.name, path.name, path) for path in map(Path, image_paths(self.folder))]
+        arrays = [path for path in sorted(self.folder.rglob("[!.]*")) if _is_array(path)]
+        found = arrays or map(Path, image_paths(self.folder))  # Scores hold their masks too.
+        files = [(path.name, path.name, path) for path in found]
         paths = one_for_each(queries, self.names, files, self.folder)
         digests = "".join(map(file_sha256, paths)).encode()
         self.identity["answers SHA-256"] = hashlib.sha256(digests).hexdigest()
         count = len(self.dataset.classes)
-        palette = PascalVOCDataset.METAINFO["palette"] if count == 21 else None
-        binary = count == 2 and not any((read_mask(path) % IGNORE).any() for path in paths)
-        for path in paths:
-            mask = read_mask(path, palette)
-            wrong = [value for value in values_present(mask) if count <= value < IGNORE]
+        answers = self._arrays(paths, queries) if arrays else self._masks(paths)
+        for path, answer in zip(paths, answers, strict=True):
+            wrong = [v for v in values_present(np.asarray(answer.label)) if count <= v < IGNORE]
             if wrong and not self.foreign:
                 raise UbiasError(
                     f"{path}: the label {wrong[0]} matches no class; they go from 0 to "
                     f"{count - 1}. If the suspect has its own labels, {FOREIGN_HINT}."
                 )
-            yield Answer(mask // IGNORE if binary else mask)
+            yield answer
+
+    def _masks(self, paths: Sequence[Path]) -> Iterator[Answer]:
+        count = len(self.dataset.classes)
+        palette = PascalVOCDataset.METAINFO["palette"] if count == 21 else None
+        binary = count == 2 and not any((read_mask(path) % IGNORE).any() for path in paths)
+        for path in paths:
+            mask = read_mask(path, palette)
+            text = open_image(read_bytes(path), path, decode=False).info.get(_SAVED_SCORES)
+            try:
+                scores = PixelScores.from_text(text) if text else None
+            except (ValueError, UbiasError) as error:
+                raise UbiasError(f"{path}: its scores are damaged. Save them again.") from error
+            yield Answer(mask // IGNORE if binary else mask, pixel_scores=scores)
+
+    def _arrays(self, paths: Sequence[Path], queries: Sequence[Query]) -> Iterator[Answer]:
+        reader = MaskReader(self.dataset.classes)
+        for path, query in zip(paths, queries, strict=True):
+            try:
+                values = np.lib.format.open_memmap(path, "r")
+                yield reader.read(values, query.image().shape[:2])
+            except (ValueError, OSError) as error:
+                raise UbiasError(
+                    f"{path}: {error}. Save one array of (classes, height, width) with numpy.save."
+                ) from error
+
+
+def _is_array(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
 
 
 def one_for_each(
@@ -94,4 +128,8 @@ def save_masks(folder: Path, queries: Sequence[Query], answers: Sequence[Answer]
         stage.chmod(0o700)
         for query, answer in zip(queries, answers, strict=True):
             mask = np.array(IGNORE if answer.label is None else answer.label, np.uint8, ndmin=2)
-            write_private(stage / query.name, encode_png(mask))
+            chunks, content = PngInfo(), io.BytesIO()
+            if answer.pixel_scores:
+                chunks.add_text(_SAVED_SCORES, answer.pixel_scores.as_text())
+            Image.fromarray(mask).save(content, "PNG", pnginfo=chunks)
+            write_private(stage / query.name, content.getvalue())

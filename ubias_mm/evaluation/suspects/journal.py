@@ -15,6 +15,7 @@ from ubias_mm.datasets.images import encode_png, open_image, resize
 from ubias_mm.datasets.release import write_private
 from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.answers import Answer
+from ubias_mm.evaluation.pixel_scores import PixelScores
 from ubias_mm.evaluation.suspects.outputs import checked_scores
 
 _JITTER = 0.01  # What another GPU or batch may change: of a score's range, or of a mask's pixels.
@@ -71,6 +72,8 @@ class Journal:
         record: dict[str, Any] = dict(file=name, label=answer.label)
         if isinstance(answer.label, np.ndarray):
             record = dict(file=name, mask=base64.b64encode(encode_png(answer.label)).decode())
+            if answer.pixel_scores:
+                record["pixel_scores"] = answer.pixel_scores.as_text()
         elif answer.scores is not None:
             record["scores"] = answer.scores.values.tolist()
             if answer.scores.labels != range(len(answer.scores.values)):
@@ -138,7 +141,8 @@ class Journal:
 
 def _answer(record: dict[str, Any]) -> Answer:
     if mask := record.get("mask"):
-        return Answer(decode_mask(mask))
+        scores = record.get("pixel_scores")
+        return Answer(decode_mask(mask), pixel_scores=scores and PixelScores.from_text(scores))
     if "scores" not in record:
         return Answer(record["label"])
     return Answer(record["label"], checked_scores(record.get("labels"), record["scores"]))

@@ -7,14 +7,16 @@ import numpy as np
 
 from ubias_mm.evaluation.answers import Answer
 from ubias_mm.evaluation.class_matching import names_to_classes, plain
+from ubias_mm.evaluation.pixel_scores import PixelScores
 from ubias_mm.evaluation.suspects.outputs import as_array, fields_of
 from ubias_mm.watermark.assignment import IGNORE
 
 _FIELDS = ("out", "logits", "mask", "segmentation", "label", "labels", "scores", "probs", "output")
+_LARGEST_LOGIT = 50
 
 
 class MaskReader:
-    """Turns one suspect's outputs into uint8 masks.
+    """Turns one suspect's outputs into uint8 masks, with their scores if it has them.
 
     Args:
         classes: The owner's class names.
@@ -34,8 +36,9 @@ class MaskReader:
 
     def read(self, output: Any, shape: Sequence[int]) -> Answer:
         """`shape` is the height and width of the model's input."""
+        scores = None
         if isinstance(output, Answer):
-            output = output.label
+            output, scores = output.label, output.pixel_scores
         if isinstance(output, Mapping):
             fields = fields_of(output)
             if not (name := next((name for name in _FIELDS if name in fields), None)):
@@ -50,31 +53,52 @@ class MaskReader:
             raise ValueError("its output is neither a 2-D mask nor scores for each pixel")
         while values.ndim > 2 and len(values) == 1:
             values = values[0]
+        if values.ndim == 3 and values.shape[2] == 1:
+            values = values[..., 0]
         if values.ndim == 3:
-            values = values[..., 0] if values.shape[2] == 1 else self._best(values, shape)
-        if values.ndim != 2 or (values.dtype.kind == "f" and (values % 1).any()):
+            values, scores = self._best(values, shape)
+        elif values.ndim == 2 and values.dtype.kind == "f" and self._is_one_score(values):
+            values, scores = self._from_one_score(values)
+        if values.ndim != 2:
             raise ValueError(
-                f"its output, {values.dtype} of shape {values.shape}, is neither labels nor a "
-                "score for each class; threshold a single score in a function"
+                f"its output, of shape {values.shape}, is neither labels nor a score for each class"
             )
         if values.min() < 0 or values.max() > IGNORE:
             raise ValueError(f"its mask has labels outside 0 to {IGNORE}; map them")
-        return Answer(values.astype(np.uint8))
+        return Answer(values.astype(np.uint8), pixel_scores=scores)
 
-    def _best(self, scores: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-        if np.isnan(scores).any():
-            raise ValueError("its scores are NaN")
+    def _is_one_score(self, values: np.ndarray) -> bool:
+        _require_numbers(values)
+        return bool((values % 1).any())
+
+    def _from_one_score(self, values: np.ndarray) -> tuple[np.ndarray, PixelScores]:
+        """The foreground's logit or probability, as a model of two classes often gives it."""
+        is_share = values.min() >= 0 and values.max() <= 1
+        if self.count != 2 or (values.min() >= 0 and values.max() > _LARGEST_LOGIT):
+            raise ValueError(
+                "it gives one score a pixel, which must be the logit or the probability of the "
+                "second of two classes; give a score for each class, or a mask"
+            )
+        return values > 0.5 * is_share, PixelScores.of(values[None])
+
+    def _best(
+        self, scores: np.ndarray, shape: Sequence[int]
+    ) -> tuple[np.ndarray, PixelScores | None]:
+        _require_numbers(scores)
         axis = self._find_axis(scores.shape, shape) if self.class_axis is None else self.class_axis
         if axis == 2 and self.outputs is None and scores.dtype.kind != "f":
             if scores.shape[2] == 3 and (scores == scores[..., :1]).all():
-                return scores[..., 0]  # A grey mask that was stored as RGB.
+                return scores[..., 0], None  # A grey mask that was stored as RGB.
             if self._could_be_colours(scores):
                 raise ValueError(
                     "its output could be a mask in colours, or integer scores; give a 2-D mask "
                     "of indices, or scores as floats"
                 )
         self.outputs = scores.shape[axis]
-        return scores.argmax(axis)
+        is_one_hot = scores.dtype.kind == "b"
+        return scores.argmax(axis), (
+            None if is_one_hot else PixelScores.of(np.moveaxis(scores, axis, 0))
+        )
 
     def _find_axis(self, sides: tuple[int, ...], shape: Sequence[int]) -> int:
         def signs(classes: int, height: int, width: int) -> int:
@@ -111,3 +135,8 @@ class MaskReader:
                 label = self.names.get(label, self.names.get(plain(label), IGNORE))
             mask[as_array(segment["mask"]) > 0] = label
         return mask
+
+
+def _require_numbers(scores: np.ndarray) -> None:
+    if np.isnan(scores).any():
+        raise ValueError("its scores are NaN")

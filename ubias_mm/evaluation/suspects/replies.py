@@ -3,10 +3,12 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ubias_mm.datasets.images import resize
 from ubias_mm.evaluation.answers import Answer, Label, Scores
 from ubias_mm.evaluation.class_matching import plain
 from ubias_mm.evaluation.suspects.base import DatasetFacts
@@ -35,7 +37,7 @@ class ReplyReader:
             raise ValueError("nothing is there")
         *parents, value = trail
         if self.task == "seg":
-            return self.masks.read(decode_mask(value) if isinstance(value, str) else value, shape)
+            return self._mask(reply, value, shape)
         answer = self.labels.read(value)
         if answer.label is None or isinstance(answer.label, np.ndarray):
             return answer
@@ -45,6 +47,22 @@ class ReplyReader:
             return answer
         found = [answer.scores, *(self._scores_of(p, answer.label) for p in reversed(parents))]
         return Answer(answer.label, fullest(found, answer.label))
+
+    def _mask(self, reply: Any, value: Any, shape: Sequence[int]) -> Answer:
+        answer = self.masks.read(decode_mask(value) if isinstance(value, str) else value, shape)
+        if not isinstance(mask := answer.label, np.ndarray):
+            return answer
+        if self.scores_path is not None:
+            scores = self.masks.read(self._at_scores_path(reply)[-1], shape).pixel_scores
+            answer = replace(answer, pixel_scores=scores)
+        if mask.size > shape[0] * shape[1]:  # The journal holds every answer.
+            answer = replace(answer, label=resize(mask, tuple(shape[:2]), is_mask=True))
+        return answer
+
+    def _at_scores_path(self, reply: Any) -> list[Any]:
+        if (trail := _follow(reply, self.scores_path or "")) is None:
+            raise ValueError(f"nothing is at --scores-path {self.scores_path!r}")
+        return trail
 
     def _scores_of(self, parent: Any, label: Label) -> Scores | None:
         """In a record around the label, or in the top-k list that it heads."""
@@ -59,8 +77,7 @@ class ReplyReader:
         return None
 
     def _stated_scores(self, reply: Any, label: Label) -> Scores:
-        if (trail := _follow(reply, self.scores_path or "")) is None:
-            raise ValueError(f"nothing is at --scores-path {self.scores_path!r}")
+        trail = self._at_scores_path(reply)
         if isinstance(trail[-1], int | float):
             return checked_scores((label,), trail[-1])
         scores = self.labels.scores(trail[-1], stated=True)
