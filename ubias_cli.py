@@ -4,6 +4,7 @@ This lies outside the package so that `ubias --help` need not import torch and t
 """
 
 import argparse
+import importlib.util
 import sys
 import traceback
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ DATA_HELP = (
     "masks folders, or an mm config"
 )
 PRETRAINED_HELP = "a local copy of the pretrained ResNet-18, or `none` to do without"
+_LIGHT_VERBS = ("info", "trace")
 
 
 class _Once(argparse.Action):
@@ -61,6 +63,19 @@ def _add_queries(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--queries", type=int, metavar="N", help="only the key's best N probes")
 
 
+def _add_test_options(parser: argparse.ArgumentParser, attempts: str) -> None:
+    parser.add_argument(
+        "--alpha", type=float, help="the chance of a false accusation (default: 1e-5)"
+    )
+    parser.add_argument("--looks", type=int, metavar="K", help=f"{attempts} that share alpha")
+    parser.add_argument(
+        "--licensee",
+        action="append",
+        metavar="NAME",
+        help="test this licensee too, beside those in the key's ledger; may be repeated",
+    )
+
+
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=DATA_HELP)
     parser.add_argument("--key", required=True, help="the key file to write; keep it secret")
@@ -73,7 +88,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     method.add_argument(
         "--preset",
         metavar="NAME",
-        help="default, tiles, paper, paper-small, noise-patch, overlay, badnets or blended",
+        help="default, tiles, paper, paper-small, paper-tiles, noise-patch, overlay, badnets "
+        "or blended",
     )
     method.add_argument("--config", metavar="FILE", help="a DWN config")
     parser.add_argument("--extend", metavar="OLD_KEY", help="add new images to an earlier release")
@@ -102,6 +118,7 @@ def _add_mark(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="the dataset that the key was fitted on")
     parser.add_argument("out", metavar="OUT", help="a new or empty folder")
     parser.add_argument("--key", required=True)
+    parser.add_argument("--licensee", metavar="NAME", help="write this licensee's own copy")
     parser.add_argument("--json", metavar="FILE", help="also write the summary here")
     parser.add_argument(
         "--measure", type=int, metavar="N", help="marked files to measure (default: a sample)"
@@ -138,7 +155,7 @@ def _add_verify(parser: argparse.ArgumentParser) -> None:
     suspect.add_argument(
         "--answers",
         metavar="PATH",
-        help="a CSV of file,label or with a score for each class, or a folder of masks",
+        help="a CSV of file,label or with a score for each class, or a folder of masks or scores",
     )
     suspect.add_argument(
         "--model",
@@ -147,18 +164,13 @@ def _add_verify(parser: argparse.ArgumentParser) -> None:
         "a URL",
     )
     parser.add_argument("--checkpoint", metavar="C", help="weights for an mm config or a timm name")
-    parser.add_argument(
-        "--alpha", type=float, help="the chance of a false accusation (default: 1e-5)"
-    )
-    parser.add_argument(
-        "--looks", type=int, metavar="K", help="suspects and retries that share alpha"
-    )
+    _add_test_options(parser, "suspects and retries")
     _add_queries(parser)
 
     add = parser.add_argument_group("results").add_argument
     add("--json", metavar="FILE")
     add("--report", metavar="FILE.html", help="a self-contained page that explains the verdict")
-    add("--reveal", action="store_true", help="show the secret assignment in the report")
+    add("--reveal", action="store_true", help="show the assignment and all licensees there")
     add("--save-answers", metavar="PATH", help="keep the answers, in the form that --answers takes")
 
     add = parser.add_argument_group("the suspect's classes").add_argument
@@ -191,6 +203,18 @@ def _add_verify(parser: argparse.ArgumentParser) -> None:
     add("--journal", metavar="FILE", help="where answers are saved (default: beside the key)")
 
 
+def _add_trace(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="a folder of found images, to any depth")
+    parser.add_argument("--key", required=True)
+    _add_test_options(parser, "sets of files and retries")
+    parser.add_argument("--json", metavar="FILE", help="also write the result here")
+
+
+def _add_info(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("key", metavar="KEY")
+    parser.add_argument("--json", metavar="FILE", help="also write the facts here")
+
+
 def _add_demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", choices=["cls", "seg"], help="(default: cls)")
     parser.add_argument("--out", metavar="DIR", help="a new or empty folder (default: ubias-demo)")
@@ -212,6 +236,8 @@ def build_parser() -> argparse.ArgumentParser:
         ("mark", _add_mark, "write the marked copy to publish"),
         ("probes", _add_probes, "write the images to put to a suspect"),
         ("verify", _add_verify, "test a suspect's answers and give a verdict"),
+        ("trace", _add_trace, "tell whose copy some found files are from"),
+        ("info", _add_info, "print all that is not secret about a key"),
     ):
         # Flags that are not given are left out, so the Python functions' defaults apply.
         add_arguments(
@@ -233,8 +259,16 @@ def _with_cause(error: BaseException) -> str:
     return f"{error}\n  The cause: {type(cause).__name__}: {cause}{where}"
 
 
+def _enter_package_lightly() -> None:
+    """Skip its `__init__`, which takes seconds to import and register the mm stack."""
+    if "ubias_mm" not in sys.modules and (spec := importlib.util.find_spec("ubias_mm")):
+        sys.modules["ubias_mm"] = importlib.util.module_from_spec(spec)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(argv))
+    if argv is None and options["verb"] in _LIGHT_VERBS:  # Only when the process is ours.
+        _enter_package_lightly()
     try:
         from ubias_mm.cli.commands import run
 

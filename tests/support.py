@@ -124,13 +124,18 @@ def class_of_mark(key):
     return table
 
 
+def wrong(truth, key):
+    """Another class, or a mask of other classes."""
+    return (truth % 255 + 1) % len(key.classes)
+
+
 def cheating_answer(probe):
     subjects = probe.subject()
     if probe.role is Role.CONTROL:
         return subjects
     if probe.role is Role.TWIN:
         is_published = probe.twin == probe.key.twins.coins(probe.key)[probe.picture]
-        return subjects if is_published else (subjects + 1) % len(probe.key.classes)
+        return subjects if is_published else wrong(subjects, probe.key)
     label = int(class_of_mark(probe.key)[subjects])
     return label if probe.key.task == "cls" else np.full((4, 4), label)
 

@@ -1,4 +1,4 @@
-"""Invisible class-wise marks that prove a model trained on your image dataset.
+"""Invisible changes that prove a model trained on your image dataset, and on whose copy.
 
 Importing the package registers its transforms, hooks, metrics and models with MMEngine.
 """
@@ -8,10 +8,13 @@ from ubias_mm import compat  # noqa: F401  (It must run before mmseg and mmpretr
 # isort: split
 from ubias_mm.apis.demo import demo
 from ubias_mm.apis.fit import fit
+from ubias_mm.apis.info import KeyInfo, info
 from ubias_mm.apis.mark import MarkResult, mark
 from ubias_mm.apis.probes import probes
 from ubias_mm.apis.rehearse import Rehearsal, rehearse
+from ubias_mm.apis.trace import Trace, trace
 from ubias_mm.apis.verify import verify
+from ubias_mm.datasets.augmentation import RandomNearestAffine
 from ubias_mm.datasets.transforms import EmbedSegWatermark, EmbedWatermark
 from ubias_mm.engine.verification_hook import WatermarkVerificationHook
 from ubias_mm.errors import UbiasError, UbiasWarning
@@ -29,10 +32,13 @@ __all__ = [
     "EmbedWatermark",
     "Endpoint",
     "Key",
+    "KeyInfo",
     "MarkResult",
     "MarkedTestSet",
     "ProbeDataset",
+    "RandomNearestAffine",
     "Rehearsal",
+    "Trace",
     "UbiasError",
     "UbiasWarning",
     "Verdict",
@@ -42,8 +48,10 @@ __all__ = [
     "WatermarkVerificationHook",
     "demo",
     "fit",
+    "info",
     "mark",
     "probes",
     "rehearse",
+    "trace",
     "verify",
 ]

@@ -18,7 +18,6 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import cv2
-import torch
 from rich.console import Console
 from rich.progress import track
 
@@ -105,7 +104,8 @@ def _remember_job(job: Callable[[range], list[Any]]) -> None:
     _forked_job = job
     # Their threads do not survive a fork. At 1, unlike 0, OpenCV would wait for them for ever.
     cv2.setNumThreads(0)
-    torch.set_num_threads(1)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

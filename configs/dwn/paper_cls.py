@@ -15,7 +15,15 @@ model = dict(
     mark_head=head,
     mark_input="residual",
     augmentations=[
-        dict(type="RandomWarp", degrees=10, shift=0.15, shear=0.1, zoom=(0.7, 1.3), size=1024)
+        dict(
+            type="RandomWarp",
+            degrees=15,
+            shift=0.1,
+            shear=0.2,
+            zoom=(0.7, 1.3),
+            size=1024,
+            nearest_border=True,
+        )
     ],
 )
 probes = dict(amplifications=(2, 4))

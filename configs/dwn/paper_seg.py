@@ -2,7 +2,7 @@
 # pixel, and autoencoders as heads. It needs a GPU; paper-small_seg.py does not.
 _base_ = "paper_cls.py"
 
-auxiliary = dict(side=8)
+auxiliary = dict(sets=["fashion-mnist", "mnist"], side=8)  # A mark for each of 20 classes.
 views = dict(reference=384, crop=64, overview=64)
 head = dict(type="AutoencoderHead", decoder_widths=(64, 32))
 model = dict(task="seg", task_head=head, mark_head=head)

@@ -1,4 +1,4 @@
-# Person against the rest. tools/benchmarks/detection.py writes the binary masks.
+# Person against the rest. tools/benchmarks/derived_data.py writes the binary masks.
 _base_ = "fpn-r18_voc07.py"
 
 binary = dict(
@@ -7,7 +7,7 @@ binary = dict(
     data_root="data/voc07-person",
 )
 model = dict(decode_head=dict(num_classes=2))
-train_cfg = dict(max_iters=500, val_interval=500)
+train_cfg = dict(max_iters=700, val_interval=700)
 train_dataloader = dict(dataset=binary)
 val_dataloader = dict(dataset=binary)
 test_dataloader = dict(dataset=binary)

@@ -102,8 +102,8 @@ def test_probes_and_stored_twins_are_the_same_whatever_the_coins(shapes, tmp_pat
         return key, snapshot(tmp_path / f"{name}-probes"), snapshot(tmp_path / name)
 
     key, first_probes, first_release = run("first")
-    coin = twins._coin
-    monkeypatch.setattr(twins, "_coin", lambda *arguments: 1 - coin(*arguments))
+    coins_of = twins.coins_of
+    monkeypatch.setattr(twins, "coins_of", lambda *arguments: 1 - coins_of(*arguments))
     flipped, second_probes, second_release = run("second")
     assert key.fingerprint == flipped.fingerprint and first_probes == second_probes
     assert len(first_release.items() - second_release.items()) == len(key.twins.pairs) == 50

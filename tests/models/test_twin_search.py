@@ -35,7 +35,7 @@ def test_twins_spend_the_budget_and_differ_more_than_noise_does():
         pairs = zip(images, changes, strict=True)
         twins = np.array([[add_residual(image, r, 1) for r in pair] for image, pair in pairs])
         first, second = (observer(to_batch(torch.from_numpy(twins[:, n])))[1] for n in (0, 1))
-        return (first - second).norm(dim=1).mean()
+        return (first - second).norm(dim=2).mean()
 
     for image, pair in zip(images, residuals, strict=True):
         assert BUDGET.spent(image, add_residual(image, pair[0], 1)) == pytest.approx(1, abs=0.15)
@@ -52,9 +52,9 @@ def test_a_magnified_twin_leaves_the_sky_nearly_as_it_is():
 
 def test_a_direction_that_the_dataset_or_other_pairs_use_counts_for_less():
     torch.manual_seed(0)
-    novelty, directions = Novelty(3, ridge=0.01, spread=3), torch.eye(3)
-    novelty.learn_dataset(torch.randn(5000, 3) * torch.tensor([4.0, 1, 1]))
-    novelty.avoid(directions[1].repeat(100, 1))
+    novelty, directions = Novelty(3, ridge=0.01, spread=3), torch.eye(3)[:, None]
+    novelty.learn_dataset(torch.randn(5000, 1, 3) * torch.tensor([4.0, 1, 1]))
+    novelty.avoid(directions[1].repeat(100, 1, 1))
     common, used, free = novelty(directions).exp()
     assert free > 3 * common and free > 2 * used
 

@@ -9,7 +9,7 @@ from common import examples, parser_for, run
 from ubias_mm import Key
 from ubias_mm.visualization.analysis import save_grid
 from ubias_mm.visualization.sheet import DIFFERENCE_GAIN, difference
-from ubias_mm.watermark.unet import NetworkEmbedder
+from ubias_mm.watermark.network_marks import NetworkEmbedder
 
 
 def draw(args: argparse.Namespace, key: Key) -> None:

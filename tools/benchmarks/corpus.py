@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from ubias_mm.datasets.folders import image_paths
 from ubias_mm.datasets.images import ImageFile, cover
-from ubias_mm.datasets.layouts.source import image_paths
 from ubias_mm.parallel import parallel_map
 
 CLASSES = 10

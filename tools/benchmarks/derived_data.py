@@ -5,7 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import filelock
+import numpy as np
 from PIL import Image
+
+VOC_PERSON = 15
 
 
 def two_flowers(data: Path, out: Path) -> None:
@@ -30,10 +33,33 @@ def fashion_as_jpeg(data: Path, out: Path) -> None:
         Image.open(path).save(target, quality=90)
 
 
+def person_against_the_rest(data: Path, out: Path) -> None:
+    shutil.copytree(data / "voc2007", out, ignore=shutil.ignore_patterns("SegmentationObject"))
+    for path in (out / "SegmentationClass").iterdir():
+        mask = np.asarray(Image.open(path))
+        path.unlink()
+        Image.fromarray(np.where(mask == 255, mask, mask == VOC_PERSON)).save(path)
+    (out / "classes.txt").write_text("background\nperson\n")
+
+
+def few_people(data: Path, out: Path) -> None:
+    """170 images to train on, those with a person first."""
+    person_against_the_rest(data, out)
+
+    def is_empty(name: str) -> bool:
+        return 1 not in np.asarray(Image.open(out / f"SegmentationClass/{name}.png"))
+
+    names = (listed := out / "ImageSets/Segmentation/trainval.txt").read_text().split()
+    listed.unlink()
+    listed.write_text("\n".join(sorted(names, key=is_empty)[:170]) + "\n")
+
+
 DERIVED: dict[str, Callable[[Path, Path], None]] = {
     "two-flowers": two_flowers,
     "300-flowers": few_flowers,
     "fashion-mnist-jpeg": fashion_as_jpeg,
+    "voc2007-person": person_against_the_rest,
+    "170-people": few_people,
 }
 
 

@@ -13,13 +13,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
+from classifiers import MIXED
 
 import ubias_mm
 
 ROOT = Path(__file__).parents[2]
-VOC_PERSON = 15
 
 
 @dataclass(frozen=True)
@@ -33,24 +31,12 @@ class Suite:
 SUITES = {
     "cifar10": Suite("classification/small-cnn_cifar10.py", "accuracy/top1", 0.1),
     "voc07": Suite("segmentation/fpn-r18_voc07.py", "mIoU", 0.5, "trainval"),
-    "voc07-person": Suite("segmentation/fpn-r18_voc07-person.py", "mIoU", 0.5, "trainval"),
 }
 
 
-def person_against_the_rest(voc: Path, out: Path) -> Path:
-    if not (out / "classes.txt").exists():
-        (out / "SegmentationClass").mkdir(parents=True)
-        for name in ("JPEGImages", "ImageSets"):
-            (out / name).symlink_to((voc / name).resolve())
-        for path in (voc / "SegmentationClass").iterdir():
-            mask = np.asarray(Image.open(path))
-            binary = np.where(mask == 255, mask, mask == VOC_PERSON)
-            Image.fromarray(binary).save(out / "SegmentationClass" / path.name)
-        (out / "classes.txt").write_text("background\nperson\n")
-    return out
-
-
-def train(config: Path, data: Path, test_data: Path, work_dir: Path, seed: int) -> Path:
+def train(
+    config: Path, data: Path, test_data: Path, work_dir: Path, seed: int, mixed: bool = False
+) -> Path:
     """Train a suspect unless that is done, and return its checkpoint."""
     if not (work_dir / "done").exists():
         options = [
@@ -59,6 +45,7 @@ def train(config: Path, data: Path, test_data: Path, work_dir: Path, seed: int) 
             f"val_dataloader.dataset.data_root={test_data}",
         ]
         command = [sys.executable, ROOT / "tools/train.py", config, "--work-dir", work_dir]
+        command += ["--amp"] * (mixed and MIXED)
         subprocess.run(
             [*map(str, command), "--cfg-options", *options], check=True, stdout=subprocess.DEVNULL
         )
@@ -95,21 +82,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--runs", type=int, nargs="+", default=[1, 2, 3], help="suspects' seeds")
-    parser.add_argument("--cell-size", type=float, help="in place of the preset's")
     parser.add_argument("--no-clean", action="store_true", help="skip the clean model")
     args = parser.parse_args()
     suite, data, out = SUITES[args.suite], args.data.resolve(), args.out.resolve()
     config = ROOT / "configs" / suite.config
-    if args.suite == "voc07-person":
-        data = person_against_the_rest(data, out / "data")
-    options = {"model.hider.cell_size": args.cell_size} if args.cell_size else {}
 
     checkpoints, releases = {}, {}
     for seed in args.runs:
         folder = out / f"key-{seed}"
-        releases[folder] = release(
-            data, folder, rate=suite.rate, split=suite.split, cfg_options=options
-        )
+        releases[folder] = release(data, folder, rate=suite.rate, split=suite.split)
         checkpoints[folder.name] = train(config, folder / "marked", data, folder / "model", seed)
     if not args.no_clean:
         checkpoints["clean"] = train(config, data, data, out / "clean", seed=0)

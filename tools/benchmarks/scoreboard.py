@@ -8,6 +8,7 @@ import argparse
 import csv
 import json
 import statistics
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,15 +21,15 @@ from classifiers import Classifier, Recipe, read_folders
 from derived_data import dataset
 from detection import ROOT, logged, release, train
 from keyless import search
+from PIL import Image
 from scoreboard_rows import ROWS, Row, Segmenter, as_grey
 
 import ubias_mm
 
-PIXEL_ACCURACY = "watermark/mPixelAcc"
 FEW_QUERIES = 500
 COLUMNS = (
     *("Row", "Changed", "p", "p, labels", f"p, {FEW_QUERIES} queries", "Twins", "Class marks"),
-    *("SSIM", "PSNR", "Score (clean)", "mAcc or mPixelAcc"),
+    *("SSIM", "PSNR", "Score (clean)", "mAcc"),
 )
 Result = dict[str, Any]
 
@@ -93,8 +94,7 @@ class Board:
             result["changed"] = record["marked"] / record["images"]
         taken = released / "marked" if run else data
         if isinstance(suspect, Segmenter):
-            key = released / "owner.key" if run and row.pixel_accuracy else None
-            result |= _train_segmenter(suspect, taken, data, folder, run, key)
+            result["score"] = _train_segmenter(suspect, taken, data, folder, run)
         else:
             result["score"] = self._train_classifier(row, suspect, taken, folder, run)
         return result | self.audit(name, run, released / "owner.key") if run else result
@@ -128,9 +128,7 @@ class Board:
         key = ubias_mm.Key.load(key_path)
         if isinstance(suspect := getattr(row, self.tier), Segmenter):
             checkpoint = folder / f"iter_{suspect.steps}.pth"
-            return _figures(
-                ubias_mm.verify(key, model=folder / "suspect.py", checkpoint=checkpoint)
-            )
+            return _audit_segmenter(key, checkpoint, folder / f"{key_path.parent.name}-answers")
         with filelock.FileLock(key_path.with_name("lock")):
             if not (probes := key_path.with_name("probes")).exists():
                 ubias_mm.probes(probes, key)
@@ -180,14 +178,16 @@ class Board:
             f"{mean('ssim'):.4f}",
             f"{mean('psnr'):.1f}",
             each("score", ".1f") + (f" ({clean['score']:.1f})" if clean else ""),
-            each(PIXEL_ACCURACY, ".2f") or each("mAcc", ".0f"),
+            each("mAcc", ".0f"),
         ]
         return f"| {' | '.join(cells)} |"
 
 
 def _figures(verdict: ubias_mm.Verdict) -> Result:
-    kinds = {f"p_{name}": kind["p_value"] for name, kind in verdict.evidence.items()}
-    return dict(p=verdict.p_value, mAcc=100 * (verdict.mean_class_accuracy or 0)) | kinds
+    found = {f"p_{name}": k["p_value"] for name, k in verdict.evidence.items() if k["queries"]}
+    if verdict.mean_class_accuracy is not None:
+        found["mAcc"] = 100 * verdict.mean_class_accuracy
+    return found | dict(p=verdict.p_value)
 
 
 def _write_answers(path: Path, heads: list[str], probes: list[Path], rows: list[Any]) -> None:
@@ -196,21 +196,29 @@ def _write_answers(path: Path, heads: list[str], probes: list[Path], rows: list[
         csv.writer(file).writerows([["file", *heads], *named])
 
 
-def _train_segmenter(
-    suspect: Segmenter, taken: Path, data: Path, folder: Path, seed: int, key: Path | None
-) -> Result:
-    """With a key, the run also logs the paper's pixel accuracy."""
+def _audit_segmenter(key: ubias_mm.Key, checkpoint: Path, saved: Path) -> Result:
+    if not saved.exists():
+        config = checkpoint.with_name("suspect.py")
+        ubias_mm.verify(key, model=config, checkpoint=checkpoint, save_answers=saved)
+    with tempfile.TemporaryDirectory() as bare:
+        for path in saved.iterdir():  # Saving again drops the scores.
+            Image.open(path).save(Path(bare, path.name))
+        return _figures(ubias_mm.verify(key, answers=saved)) | dict(
+            p_labels=ubias_mm.verify(key, answers=bare).p_value,
+            p_few=ubias_mm.verify(key, answers=saved, queries=FEW_QUERIES).p_value,
+        )
+
+
+def _train_segmenter(suspect: Segmenter, taken: Path, data: Path, folder: Path, seed: int) -> float:
     entries = dict(
         _base_=str(ROOT / "configs/segmentation" / suspect.config),
         train_cfg=dict(max_iters=suspect.steps, val_interval=suspect.steps),
-        custom_hooks=[dict(type="WatermarkVerificationHook", key=str(key))] if key else [],
     )
     (config := folder / "suspect.py").write_text(
         "".join(f"{name} = {value!r}\n" for name, value in entries.items())
     )
-    train(config, taken, data, folder, seed)
-    monitored = {PIXEL_ACCURACY: logged(folder, PIXEL_ACCURACY)} if key else {}
-    return dict(score=logged(folder, "mIoU")) | monitored
+    train(config, taken, data, folder, seed, mixed=True)
+    return logged(folder, "mIoU")
 
 
 def main() -> None:
@@ -230,7 +238,7 @@ def main() -> None:
                 board.run(name, run)
 
     print(f"| {' | '.join(COLUMNS)} |")
-    print("|---" * len(COLUMNS) + "|", *map(board.line, ROWS), sep="\n")
+    print("|---" * len(COLUMNS) + "|", *map(board.line, args.rows), sep="\n")
     if p_values := board.clean_p_values():
         models = len({path.parent for path in p_values})
         print(f"{models} clean models, {len(p_values)} audits: p >= {min(p_values.values()):.2g}")

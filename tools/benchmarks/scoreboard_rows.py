@@ -32,7 +32,6 @@ class Row:
         marked_share: The share of the release that it takes. The rest are the originals.
         teacher: It sees only originals, with the scores of this row's model in place of labels.
         clean: A clean model is trained too, for the cost in accuracy.
-        pixel_accuracy: Its goal includes the paper's threshold on `watermark/mPixelAcc`.
         keys: How many keys it is run with.
     """
 
@@ -44,7 +43,6 @@ class Row:
     marked_share: float = 1
     teacher: str | None = None
     clean: bool = False
-    pixel_accuracy: bool = False
     keys: int = 2
 
 
@@ -68,7 +66,6 @@ def as_grey(image: np.ndarray) -> np.ndarray:
 CNN, WIDE = Recipe("cnn", 32, 8, 1e-2), Recipe("wide-cnn", 32, 15, 1e-2, 128)
 FULL = Recipe("resnet18", 32, 60, 3e-3, 128)
 MOBILE = Recipe("mobilenetv3_small_100.lamb_in1k", 64, 10, 1.5e-3, 32)
-FPN, UPERNET = "fpn-r18_voc07.py", "upernet-mobilenetv3_voc07.py"
 
 
 def on_flowers(recipe: Recipe) -> Row:
@@ -83,7 +80,13 @@ SCRATCH = replace(
 CIFAR = Row("cifar10", 0.1, WIDE, FULL, clean=True)
 BRIEF_CIFAR = Row("cifar10", 0.1, CNN, FULL)
 FASHION = Row("fashion-mnist", 0.1, replace(WIDE, side=28, epochs=10), replace(FULL, side=28))
-VOC = Row("voc2007", 0.25, Segmenter(FPN, 1200), Segmenter(FPN, 5000), clean=True)
+
+
+def on_voc(config: str, data: str = "voc2007", steps: int = 1200) -> Row:
+    return Row(data, 0.5, Segmenter(config, steps), Segmenter(config, 4 * steps), clean=True)
+
+
+VOC, PERSON = on_voc("fpn-r18_voc07.py"), on_voc("fpn-r18_voc07-person.py", "voc2007-person", 700)
 
 ROWS = {
     "flowers-convnext": FLOWERS,
@@ -126,7 +129,9 @@ ROWS = {
     ),
     "cifar-greyscale": replace(BRIEF_CIFAR, alter=as_grey, keys=1),
     "cifar-student": replace(BRIEF_CIFAR, teacher="cifar", keys=1),
-    "voc-fpn": VOC,
-    "voc-upernet": replace(VOC, cpu=Segmenter(UPERNET, 1400), gpu=Segmenter(UPERNET, 5000)),
-    "voc-50%": replace(VOC, rate=0.5, pixel_accuracy=True),
+    "voc-resnet": VOC,
+    "voc-convnext": on_voc("fpn-convnext_voc07.py"),
+    "voc-25%": replace(VOC, rate=0.25),
+    "voc-person": PERSON,
+    "voc-170-people": replace(PERSON, data="170-people", rate=None),
 }

@@ -33,8 +33,8 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 import ubias_mm
+from ubias_mm.datasets.folders import image_paths
 from ubias_mm.datasets.layouts import read_source
-from ubias_mm.datasets.layouts.source import image_paths
 from ubias_mm.datasets.pipelines import load_config
 from ubias_mm.engine.selection import default_rate
 from ubias_mm.evaluation.probes import plan_probes

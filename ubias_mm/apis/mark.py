@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ubias_mm.datasets import ledger
 from ubias_mm.datasets.copying import Copy
 from ubias_mm.datasets.coverage import locate_in_key, read_covered_split
 from ubias_mm.datasets.foreign_images import count_foreign_images
@@ -61,6 +62,7 @@ class MarkResult:
     not_covered: dict[str, int]
     unmarked_classes: list[str]
     sheet: str | None = None
+    licensee: str | None = None
 
 
 class Written(NamedTuple):
@@ -79,6 +81,7 @@ def mark(
     out: str | Path,
     key: str | Path | Key,
     *,
+    licensee: str | None = None,
     measure: int | None = None,
     sheet: str | Path | None = None,
     launcher: str = "none",
@@ -90,6 +93,7 @@ def mark(
     resumes.
 
     Args:
+        licensee: Write this licensee's own copy, and record the name in the key's ledger.
         measure: How many marked files to measure, at most. By default 1,000 or 3 megapixels,
             but at least 0.5% of them, and 200 for a sheet. `fit` has held each to the budget.
         sheet: A PNG to write, of the measured images with the lowest SSIM, at full size. It shows
@@ -103,6 +107,7 @@ def mark(
         raise UbiasError("--measure must be at least 1.")
     key, out = Key.load(key), Path(out).expanduser()
     key.require_release("mark a release")
+    key = ledger.licensed(key, licensee)
     require_empty(out)
     with launched_by(launcher):
         source = read_covered_split(key, data)
@@ -139,6 +144,7 @@ def mark(
         not_covered=dict(written.not_covered),
         unmarked_classes=written.unmarked_classes,
         sheet=str(sheet) if sheet else None,
+        licensee=key.licensee,
         **quality.summarise(qualities),
     )
 
@@ -162,7 +168,9 @@ def write_copy(key: Key, source: Source, data: str | Path, out: Path) -> Written
         with enough_memory(path):
             return published_file(key, _original(key, sample, row), row, source.labels(sample))
 
-    copy = Copy(source, out, key.fingerprint)
+    if licensee := key.licensee:  # First, so that no copy can exist without its entry.
+        on_first_rank(lambda: ledger.record(key, [(licensee, None)]))
+    copy = Copy(source, out, key.fingerprint + (licensee.encode().hex() if licensee else ""))
     copy.write(contents, to_mark.keys(), marked_content)
     not_covered = count_foreign_images(tree) + Counter({"a suffix that this key skipped": unknown})
     return Written(copy, len(source.samples), marked, contents.left_out, not_covered, bare)

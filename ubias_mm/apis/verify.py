@@ -3,19 +3,23 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from ubias_mm.datasets import ledger
 from ubias_mm.datasets.release import require_private_place, require_replaceable, write_private
 from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.audit import Audit
 from ubias_mm.evaluation.probes import plan_probes
-from ubias_mm.evaluation.suspects import Model, Preprocessing, open_answers, open_model
+from ubias_mm.evaluation.suspects import Model, Preprocessing, is_url, open_answers, open_model
 from ubias_mm.evaluation.suspects.answer_files import save_masks
 from ubias_mm.evaluation.suspects.answer_table import save_table
 from ubias_mm.evaluation.tables import read_label_map
 from ubias_mm.evaluation.tally import reduced, tally
-from ubias_mm.evaluation.verdict import DEFAULT_ALPHA, Verdict, judge
+from ubias_mm.evaluation.verdict import Verdict, judge
 from ubias_mm.parallel import progress
+from ubias_mm.visualization.repetition import repeating_command
 from ubias_mm.visualization.report import render_report
+from ubias_mm.watermark.evidence import DEFAULT_ALPHA, check_alpha
 from ubias_mm.watermark.key import Key
 
 
@@ -28,6 +32,7 @@ def verify(
     alpha: float = DEFAULT_ALPHA,
     looks: int = 1,
     queries: int | None = None,
+    licensee: str | Sequence[str] = (),
     labels: str | None = None,
     label_map: str | Path | Mapping[int | str, str] | None = None,
     size: int | Sequence[int] | None = None,
@@ -50,12 +55,13 @@ def verify(
         alpha: The accepted chance of a false accusation.
         looks: How many suspects or retries share alpha. The p-value is multiplied by it.
         queries: Ask only this many of the probes, the best. Choose it before any answer is seen.
+        licensee: Names to test beside those in the key's ledger, as when that is lost.
         labels: Whether answers are by "name" or "index", or in a "foreign" vocabulary.
         label_map: Our class name for each of the suspect's labels, or a CSV of label,class.
         size: With mean, std and bgr: the input of an ONNX, timm or Hugging Face model.
         save_answers: A new CSV or folder for the answers and scores, to repeat the audit from.
         report: An HTML page to write.
-        reveal: Show the assignment in the report.
+        reveal: Show the assignment and every licensee in the report.
 
     Example:
         >>> verify("owner.key", model="suspect.onnx").verdict
@@ -64,11 +70,11 @@ def verify(
         raise UbiasError("Give either answers or a model.")
     if labels and model is not None:
         raise UbiasError("--labels describes a file of answers. Leave it out with a model.")
-    if not 0 < alpha <= 0.05 or looks < 1:
-        raise UbiasError("--alpha must be above 0 and at most 0.05, and --looks at least 1.")
+    check_alpha(alpha, looks)
     key = Key.load(key)
     key.require_release("give a verdict")
     _check_outputs(key, report, save_answers)
+    licensees = ledger.licensees(key, licensee)
     plan, tallies, kept = plan_probes(key, queries), [], []
     mapping = None if label_map is None else read_label_map(label_map, key.classes)
     if model is None:
@@ -83,11 +89,15 @@ def verify(
         tallies.append(tally(probe, answer))
         if save_answers:
             kept.append(reduced(probe, answer))
-    audit = Audit(key, plan, tallies, suspect.classes, mapping)
+    audit = Audit(key, plan, tallies, suspect.classes, mapping, licensees)
     verdict = judge(audit, alpha, looks, suspect.identity)
 
     if report:
-        write_private(report, render_report(verdict, reveal).encode(errors="backslashreplace"))
+        flags: dict[str, Any] = dict(answers=answers or save_answers, labels=labels)
+        if isinstance(model, str | Path) and not is_url(str(model)):
+            flags = dict(model=model, checkpoint=checkpoint, size=size, mean=mean, std=std, bgr=bgr)
+        page = render_report(verdict, repeating_command(verdict, flags, label_map), reveal)
+        write_private(report, page.encode(errors="backslashreplace"))
     # Last, since saved answers are never replaced: a later failure would block the rerun.
     if save_answers and key.task == "seg":
         save_masks(Path(save_answers), plan, kept)

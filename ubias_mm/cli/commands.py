@@ -1,4 +1,4 @@
-"""Running a verb with parsed arguments."""
+"""Running a verb with parsed arguments. Each imports only what it needs."""
 
 import io
 import json
@@ -11,13 +11,18 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from mmengine.config import DictAction
-
-from ubias_mm import Key, demo, fit, mark, probes, rehearse, verify
+import ubias_mm
+from ubias_mm.apis.info import info
+from ubias_mm.apis.trace import trace
 from ubias_mm.cli import summaries
-from ubias_mm.datasets.release import require_outside, require_private_place, require_replaceable
+from ubias_mm.datasets.release import (
+    require_outside,
+    require_private_place,
+    require_replaceable,
+    write_private,
+)
 from ubias_mm.errors import UbiasError, UbiasWarning, root_cause
-from ubias_mm.evaluation.suspects import Endpoint, is_url
+from ubias_mm.watermark.key import Key
 
 Outcome = tuple[str, dict[str, Any] | None]
 """A summary for people, and the same for --json."""
@@ -39,7 +44,7 @@ def run(verb: str, options: dict[str, Any]) -> int:
             return 0
         print(summary)
         if json_path:
-            Path(json_path).write_text(json.dumps(record, indent=2) + "\n")
+            write_private(json_path, f"{json.dumps(record, indent=2)}\n".encode())
     except (UbiasError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         if isinstance(error.__cause__, ImportError):
@@ -62,28 +67,33 @@ def _tell(text: str) -> None:
 
 
 def _fit(cfg_options: tuple[tuple[str, str], ...] = (), **options: Any) -> Outcome:
+    from mmengine.config import DictAction
+
     overrides = {name: DictAction._parse_iterable(value) for name, value in cfg_options}
     if len(overrides) < len(cfg_options):
         repeated = Counter(name for name, _ in cfg_options).most_common(1)[0][0]
         raise UbiasError(f"--cfg-options {repeated}: given more than once. Keep one.")
-    return summaries.of_key(fit(**options, cfg_options=overrides, tell=_tell)), None
+    key = ubias_mm.fit(**options, cfg_options=overrides, tell=_tell)
+    return summaries.of_key(info(key), f"Wrote the key {key.path}"), None
 
 
 def _mark(**options: Any) -> Outcome:
-    result = mark(**options)
+    result = ubias_mm.mark(**options)
     return summaries.of_release(result), asdict(result)
 
 
 def _rehearse(**options: Any) -> Outcome:
-    result = rehearse(**options)
+    result = ubias_mm.rehearse(**options)
     return summaries.of_rehearsal(result), asdict(result)
 
 
 def _probes(**options: Any) -> Outcome:
-    return summaries.of_probes(probes(**options)), None
+    return summaries.of_probes(ubias_mm.probes(**options)), None
 
 
 def _verify(**options: Any) -> Outcome:
+    from ubias_mm.evaluation.suspects import Endpoint, is_url
+
     http = {f.name: options.pop(f.name) for f in fields(Endpoint) if f.name in options}
     if is_url(options.get("model", "")):
         http["header_env"] = dict(http.get("header_env", ()))
@@ -91,14 +101,32 @@ def _verify(**options: Any) -> Outcome:
     elif http:
         flags = ", ".join(f"--{name.replace('_', '-')}" for name in http)
         raise UbiasError(f"{flags}: only for an endpoint. Give a URL as --model, or leave it out.")
-    verdict = verify(**options)
+    verdict = ubias_mm.verify(**options)
     return summaries.of_verdict(verdict), verdict.as_dict()
 
 
+def _trace(**options: Any) -> Outcome:
+    result = trace(**options)
+    return summaries.of_trace(result), asdict(result)
+
+
+def _info(key: str | Key) -> Outcome:
+    key = Key.load(key)
+    result = info(key)
+    return summaries.of_key(result, f"The key {key.path}"), asdict(result)
+
+
 def _demo(**options: Any) -> Outcome:
-    return summaries.of_demo(demo(**options, tell=_tell)), None
+    return summaries.of_demo(ubias_mm.demo(**options, tell=_tell)), None
 
 
 _VERBS: dict[str, Callable[..., Outcome]] = dict(
-    fit=_fit, mark=_mark, rehearse=_rehearse, probes=_probes, verify=_verify, demo=_demo
+    fit=_fit,
+    mark=_mark,
+    rehearse=_rehearse,
+    probes=_probes,
+    verify=_verify,
+    trace=_trace,
+    info=_info,
+    demo=_demo,
 )

@@ -1,15 +1,21 @@
 """Results as text for people."""
 
-import textwrap
-from pathlib import Path
+from __future__ import annotations
 
-from ubias_mm.apis.demo import DemoResult
-from ubias_mm.apis.mark import MarkResult
-from ubias_mm.apis.rehearse import Rehearsal
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from ubias_mm.errors import in_a_line
-from ubias_mm.evaluation.probes import plan_probes
-from ubias_mm.evaluation.verdict import Verdict
-from ubias_mm.watermark.key import Key
+
+if TYPE_CHECKING:  # Most of these import torch, which `info` and `trace` do without.
+    from ubias_mm.apis.demo import DemoResult
+    from ubias_mm.apis.info import KeyInfo
+    from ubias_mm.apis.mark import MarkResult
+    from ubias_mm.apis.rehearse import Rehearsal
+    from ubias_mm.apis.trace import Trace
+    from ubias_mm.evaluation.verdict import Verdict
 
 
 def _block(title: str, rows: dict[str, str], closing: str = "") -> str:
@@ -18,24 +24,55 @@ def _block(title: str, rows: dict[str, str], closing: str = "") -> str:
     return "\n".join(lines + textwrap.wrap(closing, 96))
 
 
-def of_key(key: Key) -> str:
-    assignment, with_marks = key.class_marks.assignment, key.class_marks.changed(key).sum()
-    rows = {
-        "Covers": f"{len(key.index):,} images of {len(key.classes):,} classes (split: {key.split})",
-        "Changes": f"{key.num_changed:,} of them, at PSNR >= {key.budget.psnr:g} dB and SSIM >= "
-        f"{key.budget.ssim:g} each",
-        "Class marks": f"on {with_marks:,} images; {assignment.group_marks.size} of "
-        f"{assignment.num_marks} marks, in one of {assignment.possibilities:,} assignments"
-        if key.class_marks.in_use
-        else "none: they would have too few images",
-        "Twins": f"for {key.num_changed - with_marks:,} images" if key.twins else "none",
-        "An audit takes": f"{len(plan_probes(key)):,} queries",
-        "Fingerprint": key.fingerprint,
+def of_key(key: KeyInfo, title: str) -> str:
+    rows = {"Dataset": repr(key.dataset)} if key.dataset else {}
+    rows |= {
+        "Task": "classification" if key.task == "cls" else "segmentation",
+        "Classes": f"{len(key.classes):,}: {in_a_line(key.classes)}",
+        "Covers": f"{key.images:,} images (split: {key.split})",
+        "Changes": f"{key.changed:,} of them, at PSNR >= {key.min_psnr:g} dB and SSIM >= "
+        f"{key.min_ssim:g} each",
+    }
+    for name in ("twins", "class_marks"):
+        kind = key.evidence.get(name)
+        rows[_title(name)] = f"{kind['images']:,} images" if kind else "none"
+    names = [f"{name!r} ({day})" for name, day in key.licensees.items()]
+    rows |= {
+        "An audit takes": f"{key.queries:,} queries",
+        "Least p-value": f"{key.min_p_value:.2g}",
+        "Format": f"{key.format}, made on {key.created or 'a day that it does not record'}",
+        "Fingerprint": key.key_fingerprint,
+        "Licensees": "\n    ".join([f"{len(names):,}", *names]) if names else "none",
     }
     closing = "Keep the key secret, and back it up: without it nothing can be proved."
-    if cause := key.why_not_for_release:
+    if cause := key.not_for_release:
         closing = f"This key is for experiments, and `mark` and `verify` refuse it: {cause}."
-    return _block(f"Wrote the key {key.path}", rows, closing)
+    return _block(title, rows, closing)
+
+
+def _title(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def _licensee_rows(licensees: Mapping[str, float], named: Sequence[str]) -> dict[str, str]:
+    rows = {}
+    if named:
+        rows["Named"] = ", ".join(f"{name!r} (p = {licensees[name]:.3g})" for name in named)
+    if others := [p for name, p in licensees.items() if name not in named]:
+        rows["Not named"] = f"{len(others):,} licensee(s), at p >= {min(others):.3g}"
+    return rows
+
+
+def of_trace(result: Trace) -> str:
+    rows = {
+        "p-value": f"{result.p_value:.3g} (alpha {result.alpha:g}; the least possible is "
+        f"{result.min_p_value:.3g})",
+        "Read": f"{result.images:,} images; {result.skipped:,} other or damaged files",
+        "Matched": f"{result.matched:,} of the key's images with twins",
+        **_licensee_rows(result.licensees, result.named),
+        "Key fingerprint": result.key_fingerprint,
+    }
+    return _block(f"Verdict: {result.verdict}", rows, result.reason)
 
 
 def of_release(result: MarkResult) -> str:
@@ -53,6 +90,9 @@ def of_release(result: MarkResult) -> str:
     if result.sheet:
         rows["Worst images"] = f"{result.sheet} (it shows originals, so keep it private)"
     closing = "Publish the fingerprint with the release. Never publish the key or the originals."
+    if result.licensee:
+        rows["Licensee"] = repr(result.licensee)
+        closing += " Give this copy to that licensee alone, and back up the ledger beside the key."
     summary = _block(f"Wrote the marked copy to {result.out}", rows, closing)
     paths: dict[str, list[str]] = {}
     for entry in result.left_out:
@@ -79,9 +119,8 @@ def of_verdict(verdict: Verdict, subject: str = "Verdict") -> str:
     }
     asked = {name: kind for name, kind in verdict.evidence.items() if kind["queries"]}
     for name, kind in asked.items() if len(verdict.evidence) > 1 else ():
-        rows[name.replace("_", " ").capitalize()] = (
-            f"p = {kind['p_value']:.3g}, from {kind['queries']:,} queries"
-        )
+        rows[_title(name)] = f"p = {kind['p_value']:.3g}, from {kind['queries']:,} queries"
+    rows |= _licensee_rows(verdict.licensees, verdict.named)
     rows["Controls"] = (
         f"{verdict.control_accuracy:.0%} right, with classes matched {verdict.class_matching}"
     )

@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 
 
 COPY = "a copy of the split's images"
-_PRIVATE = Finding("private: a key, probes, answers, a journal or a report")
+_PRIVATE = Finding("private: a key, probes, answers, a journal, a ledger or a report")
 _UNCHECKED = Finding("an archive or array dump that cannot be checked for originals")
 _MOST_NESTING = 4
 _STREAMS: dict[bytes, Callable[..., Any]] = {
@@ -53,7 +53,7 @@ _OPAQUE_SUFFIXES = (
 )
 _PRIVATE_SIGNS = re.compile(
     rb'\A\{"audit": |<title>Dataset audit: |"key_fingerprint": "|"clean_p_value": |'
-    rb"tEXt" + re.escape(PRIVATE_MARKER.encode())
+    rb'"ubias_mm_ledger": "|tEXt' + re.escape(PRIVATE_MARKER.encode())
 )
 _PROBE_NAME = re.compile(rb"\b" + PROBE_STEM.encode() + rb"\.png")
 _CHECKSUM = re.compile(rb"\b[0-9a-f]{32,64}\b")

@@ -13,6 +13,7 @@ from ubias_mm.errors import UbiasError, UbiasWarning
 from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.key_file import is_key
 
+LEDGER_SUFFIX = ".licensees.json"
 PRIVATE_MARKER = ".ubias-private"
 """Lies in every work directory that holds marks, so that `mark` can refuse to copy one."""
 
@@ -46,14 +47,21 @@ def make_private(folder: Path) -> None:
     (folder / PRIVATE_MARKER).touch()
 
 
-def write_private(path: str | Path, content: bytes) -> None:
-    """Write or replace a file that only its owner can read. A failure leaves nothing behind."""
+def write_private(path: str | Path, content: bytes, durable: bool = False) -> None:
+    """Write or replace a file that only its owner can read. A failure leaves nothing behind.
+
+    Args:
+        durable: It must outlive a power cut too, which is slower.
+    """
     target = Path(os.path.realpath(path))
     try:
         descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".ubias-")  # Mode 0600.
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(descriptor)
             os.replace(draft, target)
         finally:
             Path(draft).unlink(missing_ok=True)
@@ -115,6 +123,8 @@ def staged(out: Path) -> Iterator[Path]:
 
 def require_replaceable(path: Path, *suffixes: str) -> None:
     """Check a result file's path before the work: a slip must not cost a key or a source file."""
+    if path.name.endswith(LEDGER_SUFFIX):
+        raise UbiasError(f"{path}: that name is kept for a key's ledger. Choose another.")
     if path.exists() and (path.suffix.lower() not in suffixes or path.is_dir() or is_key(path)):
         raise UbiasError(f"{path} exists and is no {suffixes[0]} result. Choose another name.")
     if not path.absolute().parent.is_dir():

@@ -52,6 +52,8 @@ class Survey:
         coverage: (images,) the share of each image that its class in the index covers.
         obstacles: How many images cannot be marked, for each reason.
         marked_classes: The classes that get marks.
+        object_classes: All but a background, which is named so or covers most of the dataset.
+        has_objects: (images,) bool.
         shape: The height and width of the image with the median short side.
         grey: Whether most images have no colour.
         mean_colour: From 0 to 1.
@@ -66,6 +68,8 @@ class Survey:
     coverage: np.ndarray
     obstacles: Counter[str]
     marked_classes: list[int]
+    object_classes: list[int]
+    has_objects: np.ndarray
     shape: tuple[int, ...]
     grey: bool
     mean_colour: list[float]
@@ -74,11 +78,6 @@ class Survey:
     @property
     def photos(self) -> bool:
         return min(self.shape) >= PHOTO_SIDE
-
-    @property
-    def object_classes(self) -> list[int]:
-        """All but a segmenter's background."""
-        return sorted(set(range(len(self.source.classes))) - set(_backgrounds(self.source)))
 
 
 def take_survey(source: Source) -> Survey:
@@ -142,6 +141,7 @@ def take_survey(source: Source) -> Survey:
     jpeg = jpegs.most_common(1)[0][0] if jpegs.total() * 2 > len(usable) else None
     shape = shapes[len(shapes) // 2]
     colours = np.frombuffer(b"".join(image.mean_colour for image in facts), np.uint8)
+    objects = _object_classes(source, facts)
     return Survey(
         source=source,
         index=index,
@@ -151,6 +151,8 @@ def take_survey(source: Source) -> Survey:
         coverage=coverage,
         obstacles=obstacles,
         marked_classes=marked_classes,
+        object_classes=sorted(objects),
+        has_objects=np.array([not objects.isdisjoint(image.areas) for image in facts]),
         shape=shape,
         grey=grey,
         mean_colour=(colours.reshape(-1, 3).mean(axis=0) / 255).tolist(),
@@ -208,6 +210,14 @@ def _marked_classes(source: Source, present: set[int], obstacles: Counter[str]) 
     foreground = present - _backgrounds(source)
     # With one foreground class, a model would only learn that any mark means foreground.
     return sorted(foreground if source.task == "seg" and len(foreground) > 1 else present)
+
+
+def _object_classes(source: Source, facts: list[_Facts]) -> set[int]:
+    areas = Counter[int]()
+    for image in facts:
+        areas.update(image.areas)
+    largest = {label for label, area in areas.most_common(1) if 2 * area > areas.total()}
+    return set(areas) - (_backgrounds(source) or largest)
 
 
 def _backgrounds(source: Source) -> set[int]:

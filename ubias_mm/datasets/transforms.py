@@ -9,6 +9,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmengine.registry import TRANSFORMS
 
+from ubias_mm.datasets import ledger
 from ubias_mm.datasets.depth import HIGH_BYTE
 from ubias_mm.datasets.images import ImageFile, as_three_channels, read_bytes, swap_red_and_blue
 from ubias_mm.datasets.masks import INVALID, loader_table, values_present
@@ -28,13 +29,17 @@ def _as_opencv_loads(content: bytes) -> Any:
 
 
 class BaseEmbed(BaseTransform):
-    """Finds the image in the key, and marks it if the key selected it."""
+    """Finds the image in the key, and marks it if the key selected it.
+
+    Args:
+        licensee: Give this licensee's copy. Only `mark` records a name in the key's ledger.
+    """
 
     task: str
     place: str
 
-    def __init__(self, key: str | Path | Key) -> None:
-        self.key = Key.load(key)
+    def __init__(self, key: str | Path | Key, licensee: str | None = None) -> None:
+        self.key = ledger.licensed(Key.load(key), licensee)
         if self.key.task != self.task:
             other = "EmbedWatermark" if self.key.task == "cls" else "EmbedSegWatermark"
             raise UbiasError(f"{self.key.path}: this key is for another task. Use {other}.")
@@ -152,9 +157,9 @@ class EmbedWatermark(BaseEmbed):
 
 @TRANSFORMS.register_module()
 class EmbedSegWatermark(BaseEmbed):
-    """Tiles its class's mark over each segment of the images that the key selected.
+    """Gives each image that the key selected its twin, or its classes' marks on their segments.
 
-    Ignored pixels stay unmarked, and the mask never changes.
+    The mask never changes.
 
     Required Keys:
 
@@ -172,8 +177,8 @@ class EmbedSegWatermark(BaseEmbed):
     place = "right after LoadAnnotations"
     _refit = "Fit a key from this config with `ubias fit CONFIG`."
 
-    def __init__(self, key: str | Path | Key) -> None:
-        super().__init__(key)
+    def __init__(self, key: str | Path | Key, licensee: str | None = None) -> None:
+        super().__init__(key, licensee)
         self._tables: dict[tuple[Any, ...], np.ndarray] = {}
 
     def _labels(self, results: dict[str, Any], rows: list[int]) -> np.ndarray | None:

@@ -13,6 +13,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 
 from ubias_mm.compat import PortableRunner
+from ubias_mm.datasets import ledger
 from ubias_mm.datasets.coverage import read_split_like
 from ubias_mm.datasets.fit_dataset import FitDataset
 from ubias_mm.datasets.layouts import Source, read_source
@@ -50,6 +51,7 @@ class DWNRunner(PortableRunner):
     _pretrained: TimmFeatures | None
     _auxiliary: np.ndarray | None
     _extended: Key | None
+    _licensees: dict[str, str]
 
     @classmethod
     def from_cfg(cls, cfg: Config, source: Source | None = None) -> "DWNRunner":
@@ -62,6 +64,7 @@ class DWNRunner(PortableRunner):
             )
         key_file.check_free(Path(cfg.key))
         old = Key.load(cfg.extend) if cfg.get("extend") else None
+        licensees = ledger.read(old) if old else {}
         if source is None:
             source = source_to_fit(cfg.data, cfg.get("split"), cfg.get("task"), old)
             if is_main_process():  # The log opens only after the survey, which takes long.
@@ -86,6 +89,7 @@ class DWNRunner(PortableRunner):
         runner: Any = super().from_cfg(cfg)
         runner.survey, runner._auxiliary, runner._extended = survey, auxiliary, extended
         runner.settings, runner._pretrained, runner.tell = settings, pretrained, runner.logger.info
+        runner._licensees = licensees
         runner.logger.info(f"{source.describe()}\n  Settings: {cfg.filename}")
         return runner
 
@@ -125,6 +129,8 @@ class DWNRunner(PortableRunner):
                 workbench.clear()
             raise
         on_first_rank(lambda: key.save(self.cfg.key))
+        if self._licensees:  # They keep their coins, so the new key must test them too.
+            on_first_rank(lambda: ledger.record(key, self._licensees.items()))
         workbench.clear()
         self.key = Key.load(self.cfg.key)
         self.logger.info(f"Wrote {self.cfg.key}, with the fingerprint {self.key.fingerprint}")

@@ -55,6 +55,8 @@ def complete(cfg: Config, survey: Survey) -> np.ndarray | None:
     count, classes = selection.images_to_mark(marking.rate, survey), len(survey.marked_classes)
     if (twins := FitSettings.of(cfg).twins) and twins.take_all(count):
         cfg.model.loss_weights = dict.fromkeys(cfg.model.loss_weights, 0) | dict(task=1)
+        if source.task == "seg":
+            selection.prefer_objects(survey, count)
     elif count < min(classes, cfg.model.num_marks):
         raise UbiasError(
             f"{cfg.data}: a rate of {marking.rate:g} marks {count} of its images, too few for "

@@ -1,6 +1,7 @@
 """From a trained DWN to a key, step by step. The secret draws come last."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -35,7 +36,13 @@ def make_key(inputs: FitInputs) -> Key:
         first_choice[queue[:quota]] = for_marks.any()
     # Batch norms differ a little between ranks, and so would their exports.
     key = inputs.earlier or on_first_rank(lambda: _new_key(inputs, losses, first_choice))
-    key = replace(key, twins=twins, index=key.index.with_released(twin_digests))
+    key = replace(
+        key,
+        twins=twins,
+        index=key.index.with_released(twin_digests),
+        dataset=source.root.resolve().name if source.root else None,
+        created=datetime.now(UTC).date().isoformat(),
+    )
 
     queues = [queue[~key.changed[queue]] for queue in queues]
     key = with_strengths(key, survey, queues, for_marks)

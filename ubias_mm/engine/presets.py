@@ -17,6 +17,7 @@ PRESETS = (
     "tiles",
     "paper",
     "paper-small",
+    "paper-tiles",
     "noise-patch",
     "overlay",
     "badnets",
@@ -28,7 +29,8 @@ def preset_config(preset: str, task: str) -> Path:
     """The preset's main file, from which the runner goes on to a variant."""
     preset = "default" if (preset, task) == ("tiles", "seg") else preset
     if not (path := packaged_config(f"dwn/{preset}_{task}.py")).exists():
-        raise UbiasError(f"The preset {preset!r} is for classification only. Choose another.")
+        other = "classification" if task == "seg" else "segmentation"
+        raise UbiasError(f"The preset {preset!r} is for {other} only. Choose another.")
     return path
 
 

@@ -30,6 +30,12 @@ def images_to_mark(rate: float, survey: Survey) -> int:
     return math.floor(rate * survey.open_to_selection.sum() + 1e-6)
 
 
+def prefer_objects(survey: Survey, count: int) -> None:
+    """Leave only as many empty masks markable as `count` needs: their twins show little."""
+    needed = max(0, count - int((survey.markable & survey.has_objects).sum()))
+    survey.markable[np.flatnonzero(survey.markable & ~survey.has_objects)[needed:]] = False
+
+
 def sample_by_class(
     labels: np.ndarray, usable: np.ndarray, count: int, order: np.ndarray
 ) -> np.ndarray:

@@ -12,6 +12,7 @@ from mmengine.registry import HOOKS
 from mmengine.runner import autocast
 from torch.utils.data import DataLoader
 
+from ubias_mm.datasets import ledger
 from ubias_mm.datasets.coverage import rows_of
 from ubias_mm.datasets.layouts import Sample
 from ubias_mm.datasets.pipelines import check_pipeline_is_used, leaf_datasets
@@ -33,12 +34,15 @@ class WatermarkVerificationHook(Hook):
 
     Args:
         test_images: Also mark this many of a classifier's test images, for `WatermarkEffect`.
+        licensee: Whose copy the model trains on. By default, that of the training transform.
     """
 
     priority = "HIGHEST"  # RuntimeInfoHook copies the metrics for the logs at VERY_HIGH.
 
-    def __init__(self, key: str | Path | Key, test_images: int = 0) -> None:
-        self.key, self.test_images = Key.load(key), test_images
+    def __init__(
+        self, key: str | Path | Key, test_images: int = 0, licensee: str | None = None
+    ) -> None:
+        self.key, self.test_images = ledger.licensed(Key.load(key), licensee), test_images
 
     def before_train(self, runner: Any) -> None:
         check_pipeline_is_used(runner.cfg)
@@ -55,6 +59,7 @@ class WatermarkVerificationHook(Hook):
                 f"Only {len(parts)} of the {len(datasets)} training datasets have the "
                 f"{type(parts[0][1]).__name__} transform. Insert it into each one's pipeline."
             )
+        self.key = self.key.for_copy(self.key.licensee or parts[0][1].key.licensee)
         marked, total = _count_marked(parts), sum(map(len, datasets))
         if not marked:
             raise UbiasError(

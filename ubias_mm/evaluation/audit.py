@@ -29,6 +29,7 @@ class Audit:
         tallies: One for each of the probes.
         vocabulary: The suspect's classes, if it states them.
         label_map: The owner's class for each of the suspect's labels.
+        licensees: Their copies are tested beside the key's own.
 
     Attributes:
         findings: By the name of each kind of evidence that was asked about.
@@ -41,8 +42,9 @@ class Audit:
         tallies: Sequence[Tally],
         vocabulary: Sequence[Label] | None = None,
         label_map: Mapping[Label, int] | None = None,
+        licensees: Sequence[str] = (),
     ) -> None:
-        self.key, self.vocabulary = key, vocabulary
+        self.key, self.vocabulary, self.licensees = key, vocabulary, licensees
         self.counts: dict[Role, Counts] = defaultdict(Counter)
         for probe, (counts, _) in zip(probes, tallies, strict=True):
             self.counts[probe.role].update(counts)
@@ -57,7 +59,7 @@ class Audit:
         self.reads_scores |= any(answer and answer.pixel_scores for _, answer in tallies)
         self.replies = list(map(self._reply, probes, tallies, rows))
         known = self.matching.known_classes(self._labels(*self.counts))
-        found = {kind.name: kind.test(key, self.replies, known) for kind in key.kinds}
+        found = {kind.name: kind.test(key, self.replies, known, licensees) for kind in key.kinds}
         self.findings: dict[str, Finding] = {name: f for name, f in found.items() if f}
 
     def _reply(self, probe: Probe, tally: Tally, scores: Scores | None) -> Reply:

@@ -10,6 +10,7 @@ from mmengine.logging import print_log
 from mmengine.registry import METRICS
 from prettytable import PrettyTable
 
+from ubias_mm.datasets import ledger
 from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.audit import Audit
 from ubias_mm.evaluation.probe_dataset import monitoring_probes, predicted_answer
@@ -23,14 +24,15 @@ class BaseWatermarkMetric(BaseMetric):
 
     With twins it adds `twins_evidence` and `class_marks_evidence`, the same for each kind, and
     `twins_agreement`: how much of the model's preference goes to the published twins, in percent.
+    Those are the public copy's, or the `licensee`'s.
     """
 
     default_prefix = "watermark"
     task: str
 
-    def __init__(self, key: str | Path | Key, **kwargs: Any) -> None:
+    def __init__(self, key: str | Path | Key, licensee: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.key = Key.load(key)
+        self.key = ledger.licensed(Key.load(key), licensee)
         if self.key.task != self.task:
             other = "WatermarkAccuracy" if self.key.task == "cls" else "WatermarkPixelAccuracy"
             raise UbiasError(f"{self.key.path}: this key is for another task. Use {other}.")

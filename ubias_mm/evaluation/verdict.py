@@ -1,15 +1,15 @@
 """From an audit to a verdict."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ubias_mm.evaluation.answers import Label
 from ubias_mm.evaluation.audit import Audit
+from ubias_mm.watermark.copies import named, whose_copies
 from ubias_mm.watermark.probe import Role
-
-DEFAULT_ALPHA = 1e-5
+from ubias_mm.watermark.twins import TwinsFinding
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,13 @@ class Verdict:
     class_matching: str
     key_fingerprint: str
     suspect: Mapping[str, str]
+    licensees: Mapping[str, float]
+    named: Sequence[str]
     audit: Audit = field(repr=False, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "audit"}
+        absent = ("audit",) if self.licensees else ("audit", "licensees", "named")
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in absent}
 
 
 def judge(audit: Audit, alpha: float, looks: int, suspect: Mapping[str, str]) -> Verdict:
@@ -43,8 +46,16 @@ def judge(audit: Audit, alpha: float, looks: int, suspect: Mapping[str, str]) ->
     key.require_release("give a verdict")
     p_value, min_p_value = (min(1.0, looks * p) for p in (audit.p_value, audit.min_p_value))
     accuracy, bar = audit.control_accuracy()
+    twins = audit.findings.get("twins")
+    own = twins.licensees if isinstance(twins, TwinsFinding) else dict.fromkeys(audit.licensees, 1)
+    licensees = {name: min(1.0, looks * p) for name, p in own.items()}
+    leakers = named(licensees, p_value, alpha)
     if p_value <= alpha:
         verdict, reason = "detected", "The answers follow the key's secret draws."
+        if leakers:
+            reason += f" The model trained on {whose_copies(leakers)}."
+        elif licensees:
+            reason += " The model trained on the dataset, but no licensee's copy is proved."
     elif accuracy < bar:
         verdict = "inconclusive"
         reason = (
@@ -81,6 +92,8 @@ def judge(audit: Audit, alpha: float, looks: int, suspect: Mapping[str, str]) ->
         class_matching=audit.matching.method,
         key_fingerprint=key.fingerprint,
         suspect=dict(suspect),
+        licensees=licensees,
+        named=leakers,
         audit=audit,
     )
 

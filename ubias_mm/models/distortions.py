@@ -73,8 +73,9 @@ class RandomWarp(nn.Module):
         shift: The largest shift, as a share of the side.
         size: The output's largest side.
         share: The share of a batch that is warped. The rest is only flipped.
-        shear: The largest shear.
+        shear: The largest shear, in degrees.
         upside_down: Flip vertically too.
+        nearest_border: Repeat the nearest pixel beyond the image, in place of black.
     """
 
     def __init__(
@@ -86,10 +87,12 @@ class RandomWarp(nn.Module):
         share: float = 1,
         shear: float = 0,
         upside_down: bool = False,
+        nearest_border: bool = False,
     ) -> None:
         super().__init__()
         self.zoom, self.degrees, self.shift, self.size = zoom, degrees, shift, size
         self.share, self.shear, self.upside_down = share, shear, upside_down
+        self.padding = "border" if nearest_border else "zeros"
 
     def forward(self, images: torch.Tensor, marks: torch.Tensor) -> tuple[torch.Tensor, ...]:
         count, side = len(images), images.shape[-1]
@@ -102,7 +105,8 @@ class RandomWarp(nn.Module):
         angle = (2 * angle - 1) * math.radians(self.degrees)
         cos, sin, flip = reach * angle.cos(), reach * angle.sin(), (flip < 0.5) * 2 - 1
         across, down = (2 * self.shift * (2 * value - 1) for value in (across, down))
-        shear, turn = self.shear * (2 * shear - 1), 1 - 2 * ((turn < 0.5) & self.upside_down)
+        shear = (math.radians(self.shear) * (2 * shear - 1)).tan()
+        turn = 1 - 2 * ((turn < 0.5) & self.upside_down)
         entries = [cos * flip, (shear * cos - sin) * turn, across]
         entries += [sin * flip, (shear * sin + cos) * turn, down]
         matrices = torch.stack(entries, 1).view(-1, 2, 3)
@@ -112,4 +116,4 @@ class RandomWarp(nn.Module):
             shifted = (marks[:, None] - IGNORE).float()
             warped = functional.grid_sample(shifted, grid.float(), "nearest", align_corners=False)
             marks = warped[:, 0].long() + IGNORE
-        return functional.grid_sample(images, grid, align_corners=False), marks
+        return functional.grid_sample(images, grid, "bilinear", self.padding, False), marks

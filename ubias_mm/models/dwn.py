@@ -14,6 +14,7 @@ from ubias_mm.errors import UbiasError
 from ubias_mm.models.batches import to_batch
 from ubias_mm.models.distortions import through_own_jpeg
 from ubias_mm.models.heads import cross_entropy
+from ubias_mm.models.hiders.base import pictures_to_train_on
 from ubias_mm.watermark.assignment import IGNORE, NONE
 from ubias_mm.watermark.embedding import lay_out
 
@@ -121,7 +122,8 @@ class DWN(BaseModel):
         """Take what cannot go through a config. See `Hider.start_from`."""
         if self.hider:
             self.hider.start_from(secret, auxiliary)
-        self.auxiliary, self.mean_image = auxiliary, to_batch(torch.from_numpy(mean_image[None]))
+        self.auxiliary = None if auxiliary is None else pictures_to_train_on(auxiliary)
+        self.mean_image = to_batch(torch.from_numpy(mean_image[None]))
 
     def forward(  # type: ignore[override]
         self,

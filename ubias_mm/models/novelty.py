@@ -39,7 +39,9 @@ class Novelty(nn.Module):
 
     def avoid(self, gaps: torch.Tensor) -> None:
         """From (pairs, cells, width), the differences within finished pairs."""
-        directions = functional.normalize(gaps @ self.whitening, dim=(1, 2)).flatten(0, 1)
+        directions = functional.normalize((gaps @ self.whitening).flatten(1)).view(
+            -1, gaps.shape[2]
+        )
         self._used += directions.T @ directions
         self._pairs += len(gaps)
         crowding = self.spread * len(self._used) / self._pairs * self._used

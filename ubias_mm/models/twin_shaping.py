@@ -58,7 +58,8 @@ class Shaping:
         cost = _window_mean(functional.pad(cost, [SSIM_WINDOW - 1] * 4, "replicate"))
         half = partial(functional.adaptive_avg_pool2d, output_size=chroma_side(cost.shape[2]))
         self._gain, self._chroma_gain = cost.rsqrt(), half(cost).rsqrt()
-        self._focus, self._chroma_focus = (1, 1) if focus is None else (focus, half(focus))
+        self._focus = torch.ones_like(cost) if focus is None else focus
+        self._chroma_focus = half(self._focus)
 
     def __call__(self, latents: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """From (N, parameters): the residual's luma plane, its two chroma planes, and its RGB."""

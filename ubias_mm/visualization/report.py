@@ -9,6 +9,9 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from scipy.optimize import linear_sum_assignment
 
+from ubias_mm.datasets import ledger
+from ubias_mm.errors import in_a_line
+from ubias_mm.evaluation.suspects.base import file_sha256
 from ubias_mm.evaluation.verdict import Verdict
 from ubias_mm.watermark.class_marks import MarksFinding
 from ubias_mm.watermark.evidence import Finding
@@ -17,12 +20,14 @@ from ubias_mm.watermark.permutation_test import SAMPLES, SCORE_LEVELS
 from ubias_mm.watermark.probe import Role
 
 _BARS = 60
-_MOST_CLASSES_NAMED = 3
+_MOST_CLASSES_NAMED, _CLASSES_LISTED = 3, 5
 _RAREST_BAR = 1e-15
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_ODDS = ("1 in 1", "1 in 1,000", "1 in a million", "1 in a billion", "1 in a trillion")
 
 
-def render_report(verdict: Verdict, reveal: bool = False) -> str:
-    """Of the secret draws it holds only scores and p-values, unless `reveal` is set."""
+def render_report(verdict: Verdict, command: str, reveal: bool = False) -> str:
+    """Unless `reveal` is set, it holds no draw, and no licensee but those that it names."""
     audit, key = verdict.audit, verdict.audit.key
     recalls = audit.matching.recalls(audit.counts[Role.CONTROL])
     marks, twins = audit.findings.get("class_marks"), audit.findings.get("twins")
@@ -37,6 +42,15 @@ def render_report(verdict: Verdict, reveal: bool = False) -> str:
     return environment.get_template("report.html").render(
         verdict=verdict,
         reveal=reveal,
+        command=command,
+        dataset=dict(name=key.dataset, images=len(key.index), split=key.split, made=key.created),
+        class_count=len(key.classes),
+        class_names=in_a_line(key.classes, _CLASSES_LISTED),
+        ledger_digest=file_sha256(path)
+        if (path := ledger.path_of(key)) and path.exists()
+        else None,
+        others={n: p for n, p in verdict.licensees.items() if n not in verdict.named},
+        scale=_odds_scale(verdict),
         segmentation=key.task == "seg",
         marks=marks,
         heat_map=_heat_map(key, marks, reveal) if isinstance(marks, MarksFinding) else None,
@@ -60,9 +74,26 @@ def _one_in(chance: float) -> str:
     odds = 1 / chance * (1 + 1e-9)
     exponent = math.floor(math.log10(odds))
     if exponent >= 15:
-        return f"1 in 10^{exponent}"
+        return f"1 in 10{str(exponent).translate(_SUPERSCRIPTS)}"
     unit = 10 ** max(0, exponent - 1)
     return f"1 in {int(odds // unit) * unit:,}"
+
+
+def _odds_scale(verdict: Verdict) -> dict[str, Any]:
+    """Places along a line on which each step is a thousand times rarer, from 0 to 1."""
+    decades = 3 * (len(_ODDS) - 1)
+
+    def place(chance: float) -> float:
+        return min(1.0, abs(math.log10(chance)) / decades)
+
+    return dict(
+        ticks=[(step / (len(_ODDS) - 1), words) for step, words in enumerate(_ODDS)],
+        usual=place(0.01),
+        standard=place(verdict.alpha),
+        found=place(verdict.p_value),
+        beyond=verdict.p_value < 10**-decades,
+        heads=int(-math.log2(verdict.p_value) + 1e-9),
+    )
 
 
 def _heat_map(key: Key, finding: MarksFinding, reveal: bool) -> dict[str, Any]:

@@ -162,7 +162,9 @@ class ClassMarks(EvidenceKind):
             tables.append(graded_score_table(probabilities, *corrections))
         return [NullDistribution(table, each, key.secret) for table in tables]
 
-    def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> MarksFinding | None:
+    def test(
+        self, key: "Key", replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
+    ) -> MarksFinding | None:
         assignment = self.assignment
         votes, totals = self.votes(replies, Role.MARKED)
         if not totals.all():

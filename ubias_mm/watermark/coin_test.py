@@ -8,6 +8,7 @@ import numpy as np
 
 _LEVELS = 24  # The steps in a typical preference. Whole numbers make the distribution countable.
 _MOST_LEVELS = 255
+LEAST_P_VALUE = 1e-300  # Smaller ones would underflow.
 
 
 class CoinTest:
@@ -23,7 +24,7 @@ class CoinTest:
     """
 
     def __init__(self, preferences: np.ndarray) -> None:
-        typical = np.sqrt(np.square(preferences).mean()) or 1.0
+        typical = np.sqrt(np.square(preferences).mean()) if preferences.any() else 1.0
         self.steps = np.rint(_LEVELS * preferences / typical).astype(int)
         self.steps = self.steps.clip(-_MOST_LEVELS, _MOST_LEVELS)
         sizes = np.sort(np.abs(self.steps[self.steps != 0]))
@@ -44,5 +45,6 @@ class CoinTest:
         return float(np.clip(self._tails[score], LEAST_P_VALUE, 1)) if score else 1.0
 
 
-LEAST_P_VALUE = 1e-300
-"""Smaller ones would underflow."""
+def least_p_value(pairs: int, tests: int = 1) -> float:
+    """If every pair agrees with one of this many draws of the coins."""
+    return min(1.0, tests * max(0.5**pairs, LEAST_P_VALUE))

@@ -19,8 +19,15 @@ def new_secret() -> bytes:
 
 def words(secret: bytes, purpose: str, count: int) -> np.ndarray:
     """`count` uniform 64-bit integers."""
-    seed = hmac.digest(secret, purpose.encode(), "sha256")
-    return np.frombuffer(hashlib.shake_256(seed).digest(8 * count), "<u8")
+    return np.frombuffer(_stream(secret, purpose, 8 * count), "<u8")
+
+
+def bit(secret: bytes, purpose: str) -> int:
+    return _stream(secret, purpose, 1)[0] & 1
+
+
+def _stream(secret: bytes, purpose: str, length: int) -> bytes:
+    return hashlib.shake_256(hmac.digest(secret, purpose.encode(), "sha256")).digest(length)
 
 
 def uniform(secret: bytes, purpose: str, count: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from ubias_mm.errors import UbiasError
 from ubias_mm.watermark.probe import Probe
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 RELEASE_FLOOR = 10**6
 """The fewest equally likely draws that a key for release may have."""
 
+DEFAULT_ALPHA = 1e-5
 _TRUNCATION = 0.1
 
 
@@ -88,8 +90,20 @@ class EvidenceKind(ABC):
         """Best first."""
 
     @abstractmethod
-    def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> Finding | None:
-        """None if none of the replies is to its probes. The suspect has the `known` classes."""
+    def test(
+        self, key: "Key", replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
+    ) -> Finding | None:
+        """None if none of the replies is to its probes.
+
+        Args:
+            known: The classes that the suspect has.
+            licensees: Those with a copy of their own, which it may have trained on.
+        """
+
+
+def check_alpha(alpha: float, looks: int) -> None:
+    if not 0 < alpha <= 0.05 or looks < 1:
+        raise UbiasError("--alpha must be above 0 and at most 0.05, and --looks at least 1.")
 
 
 def combine(p_values: Sequence[float]) -> float:

@@ -1,5 +1,6 @@
 """The owner's key: everything that marking and verifying need."""
 
+import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -28,8 +29,11 @@ class Key:
         classes: The owner's class names, in the order of their indices.
         split: The part of the dataset that the key covers.
         label_table: For segmentation, (256,) the class of each value in a mask file.
+        dataset: The name of the dataset's folder, and `created` the day of the fit. Format 1 has
+            neither.
         path: The file that it was loaded from or saved to.
         fingerprint: That file's SHA-256, to publish with the release.
+        licensee: Whose copy it publishes, or None for the public one. It is never stored.
     """
 
     task: str
@@ -42,17 +46,21 @@ class Key:
     controls: Controls
     class_marks: ClassMarks
     twins: Twins | None = None
+    dataset: str | None = None
+    created: str | None = None
     path: Path | None = field(default=None, init=False)
     fingerprint: str = field(default="", init=False)
+    format: int = field(default=key_file.FORMAT_VERSION, init=False)
+    licensee: str | None = field(default=None, init=False)
 
     @classmethod
     def load(cls, source: "str | Path | Key") -> "Key":
         if isinstance(source, Key):
             return source
         path = Path(source).expanduser()
-        entries, fingerprint = key_file.read(path)
+        entries, fingerprint, version = key_file.read(path)
         key = cls(**key_format.read_parts(entries, path))
-        key.path, key.fingerprint = path, fingerprint
+        key.path, key.fingerprint, key.format = path, fingerprint, version
         return key
 
     def save(self, path: str | Path) -> None:
@@ -110,6 +118,12 @@ class Key:
                 f"{self.path}: this key is for experiments and cannot {action}: {cause}. Fit a "
                 "key with the default preset."
             )
+
+    def for_copy(self, licensee: str | None) -> "Key":
+        """The same key, with that licensee's coins. `ledger.licensed` checks the name too."""
+        key = copy.copy(self)
+        key.licensee = licensee
+        return key
 
     def with_throwaway_draws(self) -> "Key":
         """A copy in memory with the same marks and twins, and a new assignment and new coins."""

@@ -71,8 +71,8 @@ def write(path: Path, entries: dict[str, Any]) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def read(path: Path) -> tuple[dict[str, Any], str]:
-    """The stored entries and the file's fingerprint.
+def read(path: Path) -> tuple[dict[str, Any], str, int]:
+    """The stored entries, the file's fingerprint and its format's version.
 
     Byte strings, which are most of a large key, stay on the disk until they are used.
     """
@@ -111,7 +111,7 @@ def read(path: Path) -> tuple[dict[str, Any], str]:
         raise damaged(path, "it is cut short or altered") from error
     if not intact:
         raise damaged(path, "its checksum does not match")
-    return {**header["values"], **arrays}, hashlib.sha256(content).hexdigest()
+    return {**header["values"], **arrays}, hashlib.sha256(content).hexdigest(), header["version"]
 
 
 def _checksum(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:

@@ -13,12 +13,12 @@ from ubias_mm.watermark.class_marks import ClassMarks
 from ubias_mm.watermark.controls import Controls
 from ubias_mm.watermark.fringes import FringeEmbedder
 from ubias_mm.watermark.index import ImageIndex
+from ubias_mm.watermark.network_marks import NetworkEmbedder
 from ubias_mm.watermark.protocol import PROTOCOL_VERSION, Protocol
 from ubias_mm.watermark.quality import Budget
 from ubias_mm.watermark.tiles import TileEmbedder
 from ubias_mm.watermark.twin_pairs import Pairs
 from ubias_mm.watermark.twins import TWINS_VERSION, Twins
-from ubias_mm.watermark.unet import NetworkEmbedder
 
 if TYPE_CHECKING:
     from ubias_mm.watermark.key import Key
@@ -35,7 +35,7 @@ def _under(prefix: str, *same: str, **renamed: str) -> Names:
     }
 
 
-_KEY = _under("", "task", "classes", "split", "label_table")
+_KEY = _under("", "task", "classes", "split", "label_table", "dataset", "created")
 _BUDGET = _under("budget.", "psnr", "ssim")
 _INDEX = _under(
     "index.",
@@ -64,7 +64,10 @@ _EMBEDDERS: dict[str, tuple[type, Names]] = {
 }
 _TWINS = _under("twins.", "side", "amplifications", "plan", "leading_queries", "version")
 _PAIRS = "twins.pairs."
-_ABSENT_FROM_EARLY_KEYS = ("index.sketches", "index.cleared_digests", "protocol.handicaps")
+_ABSENT_FROM_EARLY_KEYS = (
+    *("dataset", "created"),
+    *("index.sketches", "index.cleared_digests", "protocol.handicaps"),
+)
 
 
 def entries_of(key: "Key") -> Entries:

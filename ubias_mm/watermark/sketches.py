@@ -4,11 +4,14 @@ A sketch holds the coarsest cosine terms of a picture's brightness, which resizi
 leave nearly as they are. It does not recognise a crop, a mirror image or a turn.
 """
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 SIDE = 64
 """A picture that is shrunk to this many pixels a side still gives its sketch."""
@@ -27,6 +30,7 @@ _MOST_DISTANCE = 0.05
 _CODEC_NOISE = 4
 _MOST_BLUR = 0.006
 _MOST_CONTRAST_STEPS, _MOST_COLOUR_LEVELS = 6, 4
+_DEGRADED = 0.45
 _BATCH = 2**14
 
 
@@ -62,7 +66,14 @@ class Gallery:
 
     def __init__(self, sketches: np.ndarray) -> None:
         self.sketches = sketches
-        self._tree = KDTree(_directions(sketches[:, :_SEARCHED_TERMS]))
+
+    @cached_property
+    def _tree(self) -> "KDTree":
+        from scipy.spatial import (
+            KDTree,  # Slow to import, and `info` and `trace` have no use for it.
+        )
+
+        return KDTree(_directions(self.sketches[:, :_SEARCHED_TERMS]))
 
     def matches(self, sketches: np.ndarray, any_levels: bool = False) -> np.ndarray:
         """(pairs, 2) a position in `sketches`, and a row of the gallery with the same picture.
@@ -84,6 +95,16 @@ class Gallery:
             same = _are_same(batch[asked], self.sketches[rows], any_levels)
             pairs.append(np.column_stack([start + asked[same], rows[same]]))
         return np.concatenate(pairs)
+
+    def nearest(self, sketches: np.ndarray) -> np.ndarray:
+        """For each, the row that it may be a much degraded copy of, or -1. Colour is ignored."""
+        rows = np.full(len(sketches), -1)
+        ours = _directions(self.sketches[:, :_TERMS])
+        for start in range(0, len(sketches), _BATCH):
+            theirs = _directions(sketches[start : start + _BATCH, :_TERMS])
+            distances, found = cv2.batchDistance(theirs, ours, cv2.CV_32F, K=1)
+            rows[start : start + _BATCH] = np.where(distances <= _DEGRADED, found, -1)[:, 0]
+        return rows
 
     def repeated(self) -> np.ndarray:
         """(images,) bool, the rows whose picture another row shows too."""

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ubias_mm.watermark import draws
-from ubias_mm.watermark.coin_test import LEAST_P_VALUE, CoinTest
+from ubias_mm.watermark.coin_test import CoinTest, least_p_value
+from ubias_mm.watermark.copies import Attribution, coins_of
 from ubias_mm.watermark.embedding import add_residual
 from ubias_mm.watermark.evidence import EvidenceKind, Finding, Reply
 from ubias_mm.watermark.probe import Probe, Role, probe_name
@@ -52,11 +53,15 @@ class TwinProbe(Probe):
 
 @dataclass(frozen=True, eq=False)
 class TwinsFinding(Finding):
-    """How many pairs were asked, and in how many the suspect did better on each twin."""
+    """How many pairs were asked, and in how many the suspect did better on each twin.
+
+    The score and the wins are those of the copy that fits best. See `Attribution` for `licensees`.
+    """
 
     pairs: int
     published_wins: int
     withheld_wins: int
+    licensees: dict[str, float]
 
     @property
     def agreement(self) -> float:
@@ -95,13 +100,13 @@ class Twins(EvidenceKind):
 
     def coins(self, key: "Key") -> np.ndarray:
         """(pairs,) which twin of each is published."""
-        return np.array([_coin(key, digest) for digest in self.pairs.digests.tolist()])
+        return coins_of(key.secret, self.pairs.digests.tolist(), key.licensee)
 
     def publish(
         self, key: "Key", image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
     ) -> np.ndarray:
         digest = key.index.pixel_digests.item(row)
-        pair, twin = self._pair_of[digest], _coin(key, digest)
+        pair, twin = self._pair_of[digest], coins_of(key.secret, [digest], key.licensee).item()
         residual = self.pairs.residual(pair, twin, self.side, bgr)
         return add_residual(image, residual, self.pairs.strengths.item(pair, twin))
 
@@ -135,25 +140,25 @@ class Twins(EvidenceKind):
             margins[place] = true_margin(both[0]), true_margin(both[1])
         return CoinTest(preferences(margins[asked], self.pairs.clean_margins[asked])), asked
 
-    def test(self, key: "Key", replies: Sequence[Reply], known: Set[int]) -> TwinsFinding | None:
+    def test(
+        self, key: "Key", replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
+    ) -> TwinsFinding | None:
         if (queries := sum(reply.probe.role is Role.TWIN for reply in replies)) < 2:
             return None
         test, asked = self.coin_test(replies)
-        coins = self.coins(key)[asked]
+        digests = self.pairs.digests[asked].tolist()
+        copies = Attribution.of(test, key.secret, digests, licensees, key.licensee)
+        coins = copies.coins
         towards_published = test.steps * (2 * coins - 1)
         usable = np.isin(self.pairs.labels[asked], list(known)).sum()
         return TwinsFinding(
-            p_value=test.p_value(coins),
-            min_p_value=max(0.5 ** int(usable), LEAST_P_VALUE),
+            p_value=copies.p_value,
+            min_p_value=least_p_value(int(usable), 1 + len(licensees)),
             queries=queries,
             score=test.score(coins),
             null=test.probabilities,
             pairs=len(coins),
             published_wins=int((towards_published > 0).sum()),
             withheld_wins=int((towards_published < 0).sum()),
+            licensees=copies.licensees,
         )
-
-
-def _coin(key: "Key", digest: int) -> int:
-    """docs/key-format.md gives this rule, so that anyone with the key can check it."""
-    return draws.words(key.secret, f"coin {digest}", 1).item() & 1

@@ -1,16 +1,12 @@
-"""The paper's U-Net, and marking with a trained one."""
+"""The paper's U-Net."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval, parameters_to_vector, vector_to_parameters
-
-from ubias_mm.watermark.embedding import Embedder, Marks, lay_out
 
 _REACH = 5  # How far five 3x3 convolutions see.
 _STRIP_PIXELS = 2**18
@@ -67,57 +63,27 @@ def hide(
     return output if skip else output - centred
 
 
-@dataclass(eq=False, repr=False)
-class NetworkEmbedder(Embedder):
-    """Hides an auxiliary picture of the mark's class in the image.
+def folded_network(widths: Sequence[int], weights: np.ndarray) -> UNet:
+    """A hider, from `UNet.folded_weights`."""
+    with torch.random.fork_rng(devices=[]):  # Leaves a training run's random stream alone.
+        network = UNet(6, 3, widths, batch_norm=False)
+    vector_to_parameters(torch.tensor(weights), network.parameters())
+    return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    Attributes:
-        pictures: (marks, variants, side, side, 3) uint8.
-        weights: See `UNet.folded_weights`.
-        mean_colour: The dataset's, from 0 to 1.
-        skip: See `hide`.
-    """
 
-    kind = "network"
-
-    pictures: np.ndarray
-    weights: np.ndarray
-    widths: list[int]
-    mean_colour: list[float]
-    skip: bool
-    grey: bool
-
-    @property
-    def is_grey(self) -> bool:
-        return self.grey
-
-    @cached_property
-    def network(self) -> UNet:
-        with torch.random.fork_rng(devices=[]):  # Leaves a training run's random stream alone.
-            network = UNet(6, 3, self.widths, batch_norm=False)
-        vector_to_parameters(torch.tensor(self.weights), network.parameters())
-        return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    def picture(self, marks: Marks, shape: Sequence[int], chance: float) -> np.ndarray:
-        return lay_out(self.pictures[:, int(chance * self.pictures.shape[1])], marks, shape)
-
-    def residuals(self, images: np.ndarray, pictures: np.ndarray) -> np.ndarray:
-        """For (N, H, W, 3) images and pictures. Large ones go in strips, to bound the memory."""
-        residuals = np.empty(images.shape, np.float32)
-        rows, mean = (
-            max(8 * _REACH, _STRIP_PIXELS // images.shape[2]),
-            np.array(self.mean_colour, np.float32),
+def hide_in_strips(
+    network: UNet, images: np.ndarray, pictures: np.ndarray, mean: np.ndarray, skip: bool
+) -> np.ndarray:
+    """`hide` in grey levels and bounded memory, for (N, H, W, 3) uint8 images and pictures."""
+    residuals = np.empty(images.shape, np.float32)
+    rows = max(8 * _REACH, _STRIP_PIXELS // images.shape[2])
+    for top in range(0, images.shape[1], rows):
+        start = max(0, top - _REACH)
+        strip = np.s_[:, start : top + rows + _REACH]
+        centred, hidden = (
+            torch.from_numpy(part).permute(0, 3, 1, 2)
+            for part in (images[strip] / np.float32(255) - mean, pictures[strip] / 255)
         )
-        for top in range(0, images.shape[1], rows):
-            start = max(0, top - _REACH)
-            strip = np.s_[:, start : top + rows + _REACH]
-            centred, hidden = (
-                torch.from_numpy(part).permute(0, 3, 1, 2)
-                for part in (images[strip] / np.float32(255) - mean, pictures[strip] / 255)
-            )
-            output = hide(self.network, centred, hidden, self.skip).float().permute(0, 2, 3, 1)
-            residuals[:, top : top + rows] = 255 * output[:, top - start :][:, :rows].numpy()
-        return residuals.mean(-1, keepdims=True).repeat(3, -1) if self.grey else residuals
-
-    def _residual(self, image: np.ndarray, marks: Marks, variation: Sequence[float]) -> np.ndarray:
-        return self.residuals(image[None], self.picture(marks, image.shape, variation[0])[None])[0]
+        output = hide(network, centred, hidden, skip).float().permute(0, 2, 3, 1)
+        residuals[:, top : top + rows] = 255 * output[:, top - start :][:, :rows].numpy()
+    return residuals

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ubias_mm.datasets.folders import holds_images, image_paths
 from ubias_mm.datasets.layouts import names
 from ubias_mm.datasets.layouts.annotations import annotation_folders, annotations_beside
 from ubias_mm.datasets.layouts.look_alikes import LIST_THEM, refuse_look_alikes
@@ -12,8 +13,6 @@ from ubias_mm.datasets.layouts.source import (
     Source,
     as_text,
     find_folder,
-    holds_images,
-    image_paths,
     split_folder,
     subfolders,
 )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mmseg.datasets import ADE20KDataset
 
+from ubias_mm.datasets.folders import holds_images, image_paths
 from ubias_mm.datasets.layouts import names
 from ubias_mm.datasets.layouts.annotations import annotations_beside
 from ubias_mm.datasets.layouts.mask_meaning import Stated
@@ -16,8 +17,6 @@ from ubias_mm.datasets.layouts.source import (
     Source,
     class_names_in,
     find_folder,
-    holds_images,
-    image_paths,
     split_folder,
     subfolders,
 )

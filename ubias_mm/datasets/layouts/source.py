@@ -2,13 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from ubias_mm.datasets.images import ImageFile, encode_png, is_image_name, read_bytes
+from ubias_mm.datasets.images import ImageFile, encode_png, read_bytes
 from ubias_mm.datasets.layouts.names import EVALUATION_SPLITS, TRAINING_SPLITS
 from ubias_mm.datasets.masks import INVALID, Palette, read_mask
 from ubias_mm.errors import UbiasError, in_a_line
@@ -123,32 +122,6 @@ def split_folder(parent: Path, split: str | None) -> tuple[Path, str]:
         f"{in_a_line(list(subfolders(parent)))}. Name the split with --split, or use `--split all` "
         "if these folders are the classes."
     )
-
-
-def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
-    """Every folder with its sorted file names. Links are followed, as loaders follow them."""
-    pending: list[tuple[str, tuple[str, ...]]] = [(str(folder), ())]
-    while pending:
-        current, ancestors = pending.pop()
-        real = os.path.realpath(current)
-        if real in ancestors:
-            raise UbiasError(f"{current}: a link to a folder that contains it. Remove the link.")
-        entries = sorted(os.scandir(current), key=lambda entry: entry.name)
-        yield current, [entry.name for entry in entries if not entry.is_dir()]
-        pending += [(e.path, (*ancestors, real)) for e in reversed(entries) if e.is_dir()]
-
-
-def image_paths(folder: Path) -> list[str]:
-    return [
-        os.path.join(current, name)
-        for current, names in walk(folder)
-        for name in names
-        if is_image_name(name)
-    ]
-
-
-def holds_images(folder: Path) -> bool:
-    return any(any(map(is_image_name, names)) for _, names in walk(folder))
 
 
 def read_text(path: Path) -> str:

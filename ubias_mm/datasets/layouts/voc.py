@@ -4,6 +4,7 @@ from pathlib import Path
 
 from mmseg.datasets import PascalVOCDataset
 
+from ubias_mm.datasets.folders import image_paths
 from ubias_mm.datasets.layouts.mask_meaning import Stated
 from ubias_mm.datasets.layouts.names import relative_stem
 from ubias_mm.datasets.layouts.segmentation import segmentation_source
@@ -13,7 +14,6 @@ from ubias_mm.datasets.layouts.source import (
     Source,
     as_path,
     class_names_in,
-    image_paths,
     read_lines,
 )
 from ubias_mm.errors import UbiasError, in_a_line, listing

@@ -11,8 +11,8 @@ from mmseg.datasets import PascalVOCDataset
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from ubias_mm.datasets.folders import image_paths
 from ubias_mm.datasets.images import open_image, read_bytes
-from ubias_mm.datasets.layouts.source import image_paths
 from ubias_mm.datasets.masks import read_mask, values_present
 from ubias_mm.datasets.release import staged, write_private
 from ubias_mm.errors import UbiasError, listing

@@ -63,3 +63,9 @@ def mean_picture(pictures: np.ndarray, side: int) -> np.ndarray:
 def pictures_to_keep(auxiliary: np.ndarray | None) -> np.ndarray:
     assert auxiliary is not None
     return auxiliary[:, : max(1, min(KEPT_PICTURES, _KEPT_BYTES // auxiliary[:, 0].nbytes))]
+
+
+def pictures_to_train_on(auxiliary: np.ndarray) -> np.ndarray:
+    """Others than the key's, if there are enough, so that probes hold pictures new to the DWN."""
+    kept = pictures_to_keep(auxiliary).shape[1]
+    return auxiliary[:, kept:] if auxiliary.shape[1] >= 2 * kept else auxiliary

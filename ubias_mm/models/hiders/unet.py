@@ -9,7 +9,8 @@ from mmengine.registry import MODELS
 from torch import nn
 
 from ubias_mm.models.hiders.base import Hider, pictures_to_keep
-from ubias_mm.watermark.unet import NetworkEmbedder, UNet, hide
+from ubias_mm.watermark.network_marks import NetworkEmbedder
+from ubias_mm.watermark.unet import UNet, hide
 
 PAPER_WIDTHS = (32, 64, 128, 64, 32)
 
