@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import Any
 
 DATA_HELP = (
-    "a folder per class, an mmpretrain annotation file, a VOC folder, a folder with images and "
-    "masks folders, or an mm config"
+    "the dataset's folder (class folders, a label table, parquet shards, VOC, Cityscapes, ADE20K, "
+    "or images beside masks), its table or list of labels, or an mm config"
 )
 PRETRAINED_HELP = "a local copy of the pretrained ResNet-18, or `none` to do without"
 _LIGHT_VERBS = ("info", "trace")
@@ -82,8 +82,14 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rate", type=float, help="the share to mark (default: by dataset size)")
     parser.add_argument("--split", help="the split to cover (default: the training one)")
     parser.add_argument(
-        "--task", choices=["cls", "seg"], help="settle a layout that is refused as ambiguous"
+        "--task",
+        choices=["cls", "multilabel", "seg"],
+        help="settle a layout that is refused as ambiguous",
     )
+    add = parser.add_argument_group("a table or parquet shards, if its columns are not plain")
+    add.add_argument("--image-column", metavar="NAME")
+    add.add_argument("--label-column", nargs="+", metavar="NAME", help="or one for each class")
+    add.add_argument("--mask-column", metavar="NAME")
     method = parser.add_mutually_exclusive_group()
     method.add_argument(
         "--preset",
@@ -104,6 +110,10 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--psnr", type=float, metavar="DB", help="the least PSNR of a marked file")
     parser.add_argument("--ssim", type=float, help="the least SSIM of a marked file")
     parser.add_argument("--pretrained", metavar="FILE", help=PRETRAINED_HELP)
+    _add_cfg_options(parser)
+
+
+def _add_cfg_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -215,6 +225,32 @@ def _add_info(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", metavar="FILE", help="also write the facts here")
 
 
+def _add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="an MMEngine config file")
+    parser.add_argument("--work-dir", metavar="DIR", help="where logs and checkpoints go")
+    parser.add_argument("--amp", action="store_true", help="use mixed precision")
+    _add_cfg_options(parser)
+    _add_launcher(parser)
+    parser.add_argument("--local_rank", "--local-rank", type=int, default=0, help=argparse.SUPPRESS)
+
+
+def _add_train(parser: argparse.ArgumentParser) -> None:
+    _add_run(parser)
+    parser.add_argument(
+        "--resume",
+        nargs="?",
+        const="auto",
+        metavar="CHECKPOINT",
+        help="continue from this checkpoint, or from the latest one in the work directory",
+    )
+
+
+def _add_test(parser: argparse.ArgumentParser) -> None:
+    _add_run(parser)
+    parser.add_argument("checkpoint", metavar="CHECKPOINT", help="the weights to evaluate")
+    parser.add_argument("--out", metavar="FILE", help="a JSON file for the metrics")
+
+
 def _add_demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", choices=["cls", "seg"], help="(default: cls)")
     parser.add_argument("--out", metavar="DIR", help="a new or empty folder (default: ubias-demo)")
@@ -238,6 +274,8 @@ def build_parser() -> argparse.ArgumentParser:
         ("verify", _add_verify, "test a suspect's answers and give a verdict"),
         ("trace", _add_trace, "tell whose copy some found files are from"),
         ("info", _add_info, "print all that is not secret about a key"),
+        ("train", _add_train, "train a classifier, a segmenter or a DWN from an mm config"),
+        ("test", _add_test, "evaluate a checkpoint with an mm config"),
     ):
         # Flags that are not given are left out, so the Python functions' defaults apply.
         add_arguments(

@@ -1,11 +1,9 @@
 """Stock mm configs, pointed at small data, with the lines that the manual adds."""
 
-from tests.support import ROOT
-
 
 def stock_cifar_config(folder, data, key):
     (path := folder / "stock_cifar.py").write_text(f"""
-_base_ = "{ROOT}/configs/classification/resnet18_cifar10.py"
+_base_ = "ubias_mm::classification/resnet18_cifar10.py"
 
 small = dict(num_workers=0, persistent_workers=False, batch_size=20)
 small["dataset"] = dict(data_root="{data}")

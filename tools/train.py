@@ -1,28 +1,8 @@
-"""Train a classifier, a segmenter or a DWN from a config. A DWN run ends by writing a key."""
+"""Train a classifier, a segmenter or a DWN from a config. The same as `ubias train`."""
 
-from ubias_cli import StrictParser
-from ubias_mm.compat import amp_wrapper_type
-from ubias_mm.engine.launch import add_arguments, build_runner, launched
+import sys
 
-
-def main() -> None:
-    parser = StrictParser(description=__doc__)
-    add_arguments(parser)
-    parser.add_argument(
-        "--resume",
-        nargs="?",
-        const="auto",
-        help="continue from this checkpoint, or from the latest one in the work directory",
-    )
-    args = parser.parse_args()
-    with launched(args) as cfg:
-        if args.amp:
-            cfg.optim_wrapper.type = amp_wrapper_type()
-        if args.resume:
-            cfg.resume = True
-            cfg.load_from = None if args.resume == "auto" else args.resume
-        build_runner(cfg).train()
-
+from ubias_cli import main
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(["train", *sys.argv[1:]]))

@@ -13,8 +13,10 @@ from ubias_mm.apis.mark import MarkResult, mark
 from ubias_mm.apis.probes import probes
 from ubias_mm.apis.rehearse import Rehearsal, rehearse
 from ubias_mm.apis.trace import Trace, trace
+from ubias_mm.apis.train import test, train
 from ubias_mm.apis.verify import verify
 from ubias_mm.datasets.augmentation import RandomNearestAffine
+from ubias_mm.datasets.marked_dataset import MarkedDataset
 from ubias_mm.datasets.transforms import EmbedSegWatermark, EmbedWatermark
 from ubias_mm.engine.verification_hook import WatermarkVerificationHook
 from ubias_mm.errors import UbiasError, UbiasWarning
@@ -34,6 +36,7 @@ __all__ = [
     "Key",
     "KeyInfo",
     "MarkResult",
+    "MarkedDataset",
     "MarkedTestSet",
     "ProbeDataset",
     "RandomNearestAffine",
@@ -52,6 +55,8 @@ __all__ = [
     "mark",
     "probes",
     "rehearse",
+    "test",
     "trace",
+    "train",
     "verify",
 ]

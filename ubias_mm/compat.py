@@ -38,6 +38,7 @@ from mmengine.optim.scheduler import OneCycleParamScheduler
 from mmengine.registry import OPTIM_WRAPPERS
 from mmengine.runner import Runner
 
+from ubias_mm.datasets.pipelines import packaged_config
 from ubias_mm.errors import UbiasError
 
 
@@ -51,6 +52,19 @@ def _find_packages_without_pkg_resources() -> None:
     mmengine.config.config.get_installed_path = lambda package: os.path.dirname(
         find(package).origin
     )
+
+
+def _find_our_configs() -> None:
+    """For `_base_ = 'ubias_mm::...'`. MMEngine's own way would give every entry our scope."""
+    usual = mmengine.config.config.Config._get_cfg_path
+
+    def find(path: str, filename: str) -> tuple[str, str | None]:
+        package, _, name = path.partition("::")
+        return (
+            (str(packaged_config(name)), None) if package == "ubias_mm" else usual(path, filename)
+        )
+
+    mmengine.config.config.Config._get_cfg_path = staticmethod(find)  # type: ignore[assignment]
 
 
 def _restore_find_loader() -> None:
@@ -215,6 +229,7 @@ class PortableRunner(Runner):
 
 
 _find_packages_without_pkg_resources()
+_find_our_configs()
 _restore_find_loader()
 _allow_mm_checkpoints()
 _keep_one_cycle_checkpoints_loadable()

@@ -5,6 +5,7 @@ runner_type = "DWNRunner"
 data = None  # As `ubias fit` takes it.
 split = None
 task = None
+columns = dict(image=None, labels=None, mask=None)  # Of a table or of parquet shards.
 pretrained = None  # A local copy of the pretrained weights, or "none".
 key = None  # The file to write.
 extend = None  # An earlier release's key.

@@ -57,7 +57,8 @@ twins = dict(
 )
 # What the variants for photos change.
 photo_twins = dict(
-    least=450,
+    alone=750,  # Up to this many changed images, all get twins: class marks would have too few.
+    least=750,
     class_marks=750,
     side=160,
     detail=0.5,

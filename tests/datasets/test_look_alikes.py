@@ -43,7 +43,7 @@ RECORDS = [dict(file_name=f"{folder}{n}.png", label=n) for folder in "xy" for n 
 @pytest.mark.parametrize(
     ("cause", "layout"),
     [
-        ("Cityscapes", {"leftImg8bit/train/a/{}.png": "photo", "gtFine/train/a/{}.png": "mask"}),
+        ("Cityscapes", {"leftImg8bit/train/a/{}.png": "photo"}),
         ("Cityscapes", {f"train/{city}/{{}}_leftImg8bit.png": "photo" for city in "ab"}),
         ("COCO", {"train2017/{}.jpg": "photo", "val2017/{}.jpg": "photo", "annotations/a": "{}"}),
         ("YOLO", {"images/train/{}.jpg": "photo", "labels/train/{}.txt": "0 .5 .5 .1 .1"}),
@@ -53,12 +53,11 @@ RECORDS = [dict(file_name=f"{folder}{n}.png", label=n) for folder in "xy" for n 
         ("no labelled images", {"train/{}.jpg": "photo", "test/{}.jpg": "photo"}),
         ("--split all", {f"{name}/red/{{}}.jpg": "photo" for name in ("bus", "car", "train")}),
         ("like shards", {"shard_00/{}.jpg": "photo", "shard_01/{}.jpg": "photo"}),
-        ("a.csv: the labels", table(lambda folder, number: number % 2)),
         (
             "the labels",
             {"x/x{}.png": "photo", "y/y{}.png": "photo", "t.json": json.dumps(RECORDS)},
         ),
-        ("the labels", {"00/{}.png": "photo", "01/{}.png": "photo", "t.parquet": "PAR1"}),
+        ("the labels", {"00/{}.png": "photo", "01/{}.png": "photo", "t.xlsx": "PK"}),
         ("B: its files look like", {"A/{}.jpg": "photo", "B/{}.png": "colours"}),
         ("B: its files look like", {"A/{}.jpg": "photo", "B/{}_L.png": "mask"}),
         ("B: its files look like", {"A/{}.jpg": "photo", "B/{}.png": "depth"}),
@@ -99,6 +98,11 @@ def test_plain_classes_are_read_whatever_they_are_called(tmp_path, layout):
     assert source.classes == [name.split("/")[-2] for name in layout if "{}" in name]
     assert [sample.label for sample in source.samples] == [0, 0, 0, 1, 1, 1]
     assert len(read_source(tmp_path, source.split).samples) == 6
+
+
+def test_a_table_overrules_folders_that_it_contradicts(tmp_path):
+    source = read_source(write(tmp_path, table(lambda folder, number: number % 2)))
+    assert [sample.label for sample in source.samples] == [0, 1, 0] * 2
 
 
 def test_pictures_beside_their_variants_are_all_images(tmp_path):

@@ -23,5 +23,5 @@ def test_quotas_add_up_fit_their_classes_and_leave_none_out():
 
 
 def test_the_default_rate_falls_with_the_size():
-    rates = [default_rate("cls", size) for size in (300, 1800, 3000, 50_000, 10**6)]
+    rates = [default_rate("cls", size, 450) for size in (300, 1800, 3000, 50_000, 10**6)]
     assert rates == [0.8, 0.5, 0.4, 0.1, 0.02]

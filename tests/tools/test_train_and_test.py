@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import ubias_cli
 from tests.configs import stock_cifar_config
 from tests.support import ROOT, free_port, run, snapshot
 from ubias_mm import Key
@@ -47,7 +48,7 @@ def test_resuming_elsewhere_on_two_processes_leaves_the_old_run_whole(first_epoc
 def test_two_processes_give_the_metrics_of_one(first_epoch, tmp_path):
     config, work, _ = first_epoch
     command = ["tools/test.py", config, work / "epoch_1.pth", "--work-dir", tmp_path, "--out"]
-    run(*command, tmp_path / "one.json")
+    assert ubias_cli.main(["test", *map(str, command[1:]), str(tmp_path / "one.json")]) == 0
     launcher = ["-m", "torch.distributed.run", "--nproc_per_node=2", f"--master_port={free_port()}"]
     run(*launcher, *command, tmp_path / "two.json", "--launcher", "pytorch")
     one, two = (json.loads((tmp_path / name).read_text()) for name in ("one.json", "two.json"))

@@ -38,8 +38,8 @@ def leak(copies: Sequence[Path], averaged: bool, out: Path, seed: int) -> Path:
         files = [copy / path.relative_to(copies[0]) for copy in copies]
         (target := out / path.relative_to(copies[0])).parent.mkdir(parents=True, exist_ok=True)
         if averaged and len({file.read_bytes() for file in files}) > 1:
-            mean = np.mean([Image.open(file) for file in files], axis=0).round().astype(np.uint8)
-            Image.fromarray(mean).save(target, "PNG")
+            mean = np.mean([np.asarray(Image.open(file)) for file in files], axis=0)
+            Image.fromarray(mean.round().astype(np.uint8)).save(target, "PNG")
         else:
             shutil.copy(files[random.integers(len(files))], target)
     return out

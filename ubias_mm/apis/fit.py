@@ -25,6 +25,9 @@ def fit(
     rate: float | None = None,
     split: str | None = None,
     task: str | None = None,
+    image_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    mask_column: str | None = None,
     preset: str | None = None,
     config: str | Path | None = None,
     psnr: float | None = None,
@@ -42,12 +45,13 @@ def fit(
     After a kill, the same call goes on from the twins that were finished.
 
     Args:
-        data: A folder per class, an mmpretrain annotation file, a VOC folder, a folder with
-            images and masks folders, or an mm config.
+        data: The dataset's folder, its table of labels, or an mm config. See docs/datasets.md.
         key: The file to write. It must not exist.
         rate: The share of the split to change. By default it follows the split's size.
         split: The split to cover, by default the training one.
-        task: "cls" or "seg", for a layout that is refused as ambiguous.
+        task: "cls", "multilabel" or "seg", for a layout that is refused as ambiguous.
+        image_column: With `label_column` and `mask_column`: those of a table or of parquet shards,
+            where they are not plain. Several label columns are a class each.
         preset: One of `PRESETS`.
         config: A DWN config file, in place of a preset.
         psnr: The least PSNR of a marked file, in dB.
@@ -74,7 +78,8 @@ def fit(
         raise UbiasError("--extend keeps the marks and their budget. Leave out their settings.")
     key_file.check_free(path)
     with launched_by(launcher, devices=True), scratch_work_dir() as work_dir:
-        source = source_to_fit(data, split, task, extend)
+        columns = dict(image=image_column, labels=label_column, mask=mask_column)
+        source = source_to_fit(data, split, task, columns, extend)
         require_outside(path, source.root, "it would be published with the dataset")
         on_first_rank(lambda: tell(source.describe()))
 

@@ -53,7 +53,7 @@ def info(key: str | Path | Key) -> KeyInfo:
     least = [1 / key.class_marks.possibilities] if key.class_marks.in_use else []
     least += [least_p_value(len(key.twins.pairs), 1 + len(licensees))] if key.twins else []
     return KeyInfo(
-        task=key.task,
+        task="multilabel" if key.multilabel else key.task,
         dataset=key.dataset,
         split=key.split,
         classes=key.classes,

@@ -74,6 +74,11 @@ def rehearse(
     deadline = time.monotonic() + 60 * minutes
     key = Key.load(key)
     key.require_release("be rehearsed")
+    if key.multilabel:
+        raise UbiasError(
+            f"{key.path}: the stand-ins take one label an image, and this key has several. Train "
+            "your own model on a copy from `ubias mark`, and verify it."
+        )
     source, _ = covered_part(key, read_covered_split(key, data))
     if sheet:
         require_sheet_place(sheet, key, source.root)

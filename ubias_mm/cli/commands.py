@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,11 @@ def run(verb: str, options: dict[str, Any]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     json_path = options.pop("json", None)
     try:
+        if verb in ("train", "test"):  # The runner's log is all that these print.
+            os.environ.setdefault("LOCAL_RANK", str(options.pop("local_rank")))
+            overrides = _overrides(options.pop("cfg_options", ()))
+            getattr(ubias_mm, verb)(**options, cfg_options=overrides)
+            return 0
         if json_path:
             _check_json_path(Path(json_path), options)
         with warnings.catch_warnings():
@@ -66,11 +71,14 @@ def _tell(text: str) -> None:
     print(text, flush=True)
 
 
-def _fit(cfg_options: tuple[tuple[str, str], ...] = (), **options: Any) -> Outcome:
+def _overrides(pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
     from mmengine.config import DictAction
 
-    overrides = {name: DictAction._parse_iterable(value) for name, value in cfg_options}
-    if len(overrides) < len(cfg_options):
+    return {name: DictAction._parse_iterable(value) for name, value in pairs}
+
+
+def _fit(cfg_options: Sequence[tuple[str, str]] = (), **options: Any) -> Outcome:
+    if len(overrides := _overrides(cfg_options)) < len(cfg_options):
         repeated = Counter(name for name, _ in cfg_options).most_common(1)[0][0]
         raise UbiasError(f"--cfg-options {repeated}: given more than once. Keep one.")
     key = ubias_mm.fit(**options, cfg_options=overrides, tell=_tell)

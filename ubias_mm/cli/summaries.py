@@ -17,6 +17,8 @@ if TYPE_CHECKING:  # Most of these import torch, which `info` and `trace` do wit
     from ubias_mm.apis.trace import Trace
     from ubias_mm.evaluation.verdict import Verdict
 
+_TASKS = dict(cls="classification", multilabel="multi-label classification", seg="segmentation")
+
 
 def _block(title: str, rows: dict[str, str], closing: str = "") -> str:
     width = max(map(len, rows), default=0)
@@ -27,7 +29,7 @@ def _block(title: str, rows: dict[str, str], closing: str = "") -> str:
 def of_key(key: KeyInfo, title: str) -> str:
     rows = {"Dataset": repr(key.dataset)} if key.dataset else {}
     rows |= {
-        "Task": "classification" if key.task == "cls" else "segmentation",
+        "Task": _TASKS[key.task],
         "Classes": f"{len(key.classes):,}: {in_a_line(key.classes)}",
         "Covers": f"{key.images:,} images (split: {key.split})",
         "Changes": f"{key.changed:,} of them, at PSNR >= {key.min_psnr:g} dB and SSIM >= "

@@ -4,13 +4,17 @@ import hashlib
 import os
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import filelock
 
+from ubias_mm.datasets import parquet
 from ubias_mm.datasets.layouts import Source
+from ubias_mm.datasets.parquet import Cell
 from ubias_mm.datasets.release import put_in_place, require_outside
 from ubias_mm.datasets.screening import Contents
 from ubias_mm.errors import UbiasError, listing
@@ -41,7 +45,11 @@ class Copy:
 
     def write(self, contents: Contents, changed: Set[str], rewrite: Rewrite) -> None:
         """Rewrite the files at the `changed` paths, and copy the rest byte for byte."""
-        in_memory = {}
+        in_memory, in_shards = {}, defaultdict[str, dict[Cell, Callable[[], bytes]]](dict)
+        for path in changed if self.source.shards else ():
+            if cell := Cell.at(path):
+                in_shards[cell.shard][cell] = partial(rewrite, path)
+        changed = set(in_shards) or changed
         if self.source.root is None:
             in_memory = {s.path: s for s in self.source.samples + self.source.other_samples}
             folders, files = sorted(set(map(os.path.dirname, in_memory))), list(in_memory)
@@ -57,7 +65,9 @@ class Copy:
             target, status = self.target(path, self._stage), os.stat(path)
             if resumed and _is_done(target, status, path in changed):
                 return
-            if path in changed:
+            if path in in_shards:
+                parquet.rewrite(path, target, in_shards[path])
+            elif path in changed:
                 content = rewrite(path)
                 with open(target, "wb") as file:
                     file.write(content)

@@ -31,7 +31,7 @@ def read_split_like(key: Key, data: str | Path, split: str | None = None) -> Sou
         source = read_source(data, split or key.split, key=key)
     except NoSuchSplit:  # The same images may come in another layout.
         source = read_source(data, split, key=key)
-    if source.task != key.task:
+    if (source.task, source.multilabel) != (key.task, key.multilabel):
         raise UbiasError(
             f"{key.path} is for the task {key.task!r}, but {data} is a {source.task!r} dataset. "
             "Use this dataset's key."
@@ -63,7 +63,11 @@ def locate_in_key(key: Key, source: Source, data: str | Path) -> list[int]:
             if digest_pixels(sample.read().pixels) in index.released_digests:
                 raise UbiasError(f"{sample.path}: already marked with this key")
             raise UbiasError(f"{sample.path}: not in the key, or changed since `fit`")
-        if key.task == "cls" and all(index.labels[row] != sample.label for row in rows):
+        if (
+            key.task == "cls"
+            and not key.multilabel
+            and all(index.labels[row] != sample.label for row in rows)
+        ):
             raise UbiasError(f"{sample.path}: its class index differs from the one in the key")
         if key.task == "seg" and key.changed[rows[0]]:
             labels = key.label_table[source.mask_values(sample)]

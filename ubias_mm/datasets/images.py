@@ -15,6 +15,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from ubias_mm.datasets import depth, png
+from ubias_mm.datasets.parquet import Cell
 from ubias_mm.errors import UbiasError
 from ubias_mm.watermark import sketches
 from ubias_mm.watermark.index import digest_pixels
@@ -90,6 +91,8 @@ def enough_memory(name: str | Path) -> Iterator[None]:
 
 def read_bytes(path: str | Path) -> bytes:
     try:
+        if cell := Cell.at(str(path)):
+            return cell.read()
         with open(path, "rb", buffering=0) as file, enough_memory(path):
             if os.fstat(file.fileno()).st_size > MOST_BYTES:
                 raise UbiasError(f"{path}: it has over {MOST_BYTES:,} bytes")

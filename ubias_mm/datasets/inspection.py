@@ -9,18 +9,19 @@ import os
 import re
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import scipy.io
 
+from ubias_mm.datasets import parquet
 from ubias_mm.datasets.arrays import pictures_in
+from ubias_mm.datasets.clutter import PROBE_STEM, why_clutter
 from ubias_mm.datasets.images import MOST_BYTES, is_image_name, looks_like_image, sketch_file
 from ubias_mm.datasets.originals import Likeness, Originals
 from ubias_mm.datasets.release import PRIVATE_MARKER
-from ubias_mm.datasets.tree import PROBE_STEM, why_clutter
 from ubias_mm.errors import UbiasError
 from ubias_mm.watermark import key_file
 from ubias_mm.watermark.sketches import sketch
@@ -99,6 +100,8 @@ def _members(file: IO[bytes], name: str, start: bytes) -> Members | None:
                     # A step back in a compressed stream would unpack it again from its start.
                     yield entry.name, member if entry.size > 2**26 else io.BytesIO(member.read())
 
+    if start.startswith(b"PAR1") and _embeds_files(file):
+        return _cells(file)
     if start.startswith(b"PK\x03\x04"):
         return of_zip()
     if start[257:262] == b"ustar":
@@ -107,6 +110,35 @@ def _members(file: IO[bytes], name: str, start: bytes) -> Members | None:
         if start.startswith(magic):
             return iter([(os.path.splitext(name)[0], unpack(file))])
     return None
+
+
+def _embeds_files(file: IO[bytes]) -> bool:
+    """Any other parquet file may hold pixels as numbers, in an order that is not known."""
+    with suppress(UbiasError), parquet.opened(file) as table:
+        if any(parquet.holds_files(field.type) for field in table.schema_arrow):
+            return True
+    file.seek(0)
+    return False
+
+
+def _cells(file: IO[bytes] | str, skipped: Collection[str | None] = ()) -> Members:
+    """A parquet file's embedded files, and its other columns as text."""
+    with parquet.opened(file) as table:
+        columns = [column for column in table.schema_arrow.names if column not in skipped]
+        for group in range(table.num_row_groups):
+            for column in table.read_row_group(group, columns, use_threads=False).columns:
+                if parquet.holds_files(column.type):
+                    for content in filter(None, parquet.bytes_of(column).to_pylist()):
+                        yield "cell", io.BytesIO(content)
+                else:
+                    yield "column.txt", io.BytesIO(str(column.to_pylist()).encode(errors="replace"))
+
+
+def inspect_other_columns(shard: str, originals: Originals) -> Finding | None:
+    """Of a shard whose images are being marked."""
+    columns = originals.source.columns
+    assert columns
+    return _archive(_cells(shard, (columns.image, columns.mask)), originals, 0)
 
 
 def _archive(members: Members, originals: Originals, nesting: int) -> Finding | None:

@@ -18,9 +18,9 @@ def check_marked_classes(key: Key, source: Source, marked: Iterable[Sample]) -> 
     # A segmenter's background is meant to stay unmarked.
     bare = set(range(len(groups)) if key.task == "cls" else np.flatnonzero(groups != NONE).tolist())
     bare -= set(key.index.labels[key.changed].tolist())
-    for sample in marked if key.task == "seg" else ():  # The index has only a mask's main class.
+    for sample in marked:  # The index has only an image's main class.
         if bare:
-            bare -= set(np.unique(source.labels(sample)).tolist())
+            bare -= set(sample.labels or np.unique(source.labels(sample)).tolist())
     if not (names := [key.classes[label] for label in sorted(bare)]):
         return names
     held = len(set(np.delete(groups, list(bare)).tolist()) - {NONE})

@@ -98,4 +98,8 @@ class Originals:
     @cached_property
     def least_bytes(self) -> int:
         """A smaller file has no room for an original."""
-        return min((os.path.getsize(sample.path) for sample in self.marked), default=0) // 2
+        sizes = (
+            len(sample.content()) if self.source.shards else os.path.getsize(sample.path)
+            for sample in self.marked
+        )
+        return min(sizes, default=0) // 2

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from ubias_mm.datasets.images import ImageFile, is_image_name, read_bytes
+from ubias_mm.datasets.parquet import Cell
 from ubias_mm.errors import UbiasError
 from ubias_mm.watermark.index import digest_file, digest_pixels
 from ubias_mm.watermark.key import Key
@@ -30,6 +31,11 @@ def dataset_around(path: str | Path, key: Key) -> Path | None:
 
 def _is_dataset(folder: Path, key: Key) -> bool:
     inside = _entries(folder, folders=True)
+    if key.columns and os.path.isfile(labels := folder / str(key.columns.file)):
+        if labels.suffix.lower() != ".parquet":
+            return any(_has_known(_images(place, 2), key) for place in (labels.parent, *inside))
+        with suppress(UbiasError, IndexError, KeyError):
+            return _has_known([Path(Cell(str(labels), str(key.columns.image), 0).path)], key)
     splits = [path for path in inside if path.name.casefold() == key.split.casefold()]
     if key.task == "seg":
         return any(_has_known(_images(place), key) for place in _places(folder, inside, key.split))

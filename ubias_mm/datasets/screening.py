@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ubias_mm.datasets.images import ImageFile, is_image_name, open_image, read_bytes
-from ubias_mm.datasets.inspection import COPY, Finding, inspect
+from ubias_mm.datasets.inspection import COPY, Finding, inspect, inspect_other_columns
 from ubias_mm.datasets.originals import Likeness, Originals
 from ubias_mm.datasets.release import PRIVATE_MARKER
 from ubias_mm.datasets.tree import Tree
@@ -51,7 +52,7 @@ def screen(tree: Tree, originals: Originals, is_probe: Callable[[np.ndarray], bo
     index = originals.key.index
     known = shared_map(lambda path: _is_cleared(path, originals), tree.others, "Screening")
     unknown = [path for path, cleared in zip(tree.others, known, strict=True) if not cleared]
-    if any(is_image_name(os.path.basename(path)) for path in unknown):
+    if tree.source.shards or any(is_image_name(os.path.basename(path)) for path in unknown):
         _ = originals.gallery  # Before the workers start, so that they share it.
 
     def look(path: str) -> Finding | None:
@@ -68,6 +69,7 @@ def screen(tree: Tree, originals: Originals, is_probe: Callable[[np.ndarray], bo
 
     looked = zip(unknown, shared_map(look, unknown, "Looking for originals"), strict=True)
     findings = {path: finding for path, finding in looked if finding}
+    _require_publishable_labels(tree, originals, findings)
     by_row = dict(zip(originals.rows, originals.source.samples, strict=True))
     stand_ins = {}
     for path in [p for p, f in findings.items() if f.reason == COPY and tree.is_in_a_split(p)]:
@@ -84,6 +86,24 @@ def screen(tree: Tree, originals: Originals, is_probe: Callable[[np.ndarray], bo
         p: f.reason for p, f in findings.items() if not f.harmless or _top(tree, p) in spoilt
     }
     return _contents(tree, tree.clutter | dropped, dropped.keys(), stand_ins)
+
+
+def _require_publishable_labels(
+    tree: Tree, originals: Originals, findings: dict[str, Finding]
+) -> None:
+    """The release would be useless without them, so they cannot just be left out."""
+    source = tree.source
+    found = shared_map(partial(inspect_other_columns, originals=originals), source.shards, "Shards")
+    needed = dict(zip(source.shards, found, strict=True))
+    if source.columns and not source.shards:
+        table = os.path.join(str(source.root), os.path.normpath(str(source.columns.file)))
+        needed[table] = findings.get(table)
+    for path, finding in needed.items():
+        if finding and not finding.harmless:
+            raise UbiasError(
+                f"{path}: beside the labels, a column holds {finding.reason}. Remove that column, "
+                "and run the command again with the same key."
+            )
 
 
 def _is_cleared(path: str, originals: Originals) -> bool:

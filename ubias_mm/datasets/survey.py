@@ -115,7 +115,7 @@ def take_survey(source: Source) -> Survey:
     usable = [image for image, reason in zip(facts, reasons, strict=True) if not reason]
     obstacles = Counter(filter(None, reasons)) + count_foreign_images(tree)
     marked_classes = _marked_classes(
-        source, {c for image in usable for c in image.areas}, obstacles
+        source, {c for image in usable for c in image.areas} - {NONE}, obstacles
     )
 
     backgrounds = _backgrounds(source)

@@ -138,6 +138,8 @@ class EmbedWatermark(BaseEmbed):
     place = "right after the image is loaded"
 
     def _labels(self, results: dict[str, Any], rows: list[int]) -> int | None:
+        if self.key.multilabel:  # Twins need no label.
+            return NONE if self.key.changed.item(rows[0]) else None
         label, known = results.get("gt_label"), [self.key.index.labels.item(row) for row in rows]
         value = label if isinstance(label, int) else np.asarray(label).squeeze().tolist()
         if value not in known:

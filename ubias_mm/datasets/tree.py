@@ -5,32 +5,11 @@ import re
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from ubias_mm.datasets.clutter import why_clutter
 from ubias_mm.datasets.layouts import Source
 from ubias_mm.errors import UbiasError
 
-PROBE_STEM = "[bcdfghjklmnpqrst]{16}"
-# No plain word is here, since `trash` or `cache` may be a class.
-_CLUTTER = {
-    "version control": r"\.(git|gitmodules|lfsconfig|svn|hg|bzr|jj|sl|pijul|datalad|dud)|_darcs"
-    r"|\.fslckout|.*\.dvc|dvc\.lock",
-    "a tool's cache or backup": r"\.(ipynb_checkpoints|cache|huggingface|thumbnails|thumbs|history"
-    r"|stversions|snapshots?|zfs|appledouble|picasaoriginals|dropbox\.cache|venv|\w+_cache"
-    r"|spotlight-v100|fseventsd|temporaryitems)|__macosx|__pycache__|@eadir|\.@__thumb|\._.+"
-    r"|(eh)?thumbs\.db|system volume information",
-    "trash": r"\.trash(es|-\d+)?|\$recycle\.bin|[#@]recycle",
-    "an unfinished release": r"\..+\.unfinished",
-    "private: a probe, or an answer to one": PROBE_STEM + r"\.\w+",
-    "private: a rehearsal's sheet": r"rehearsal\.png",
-}
-_ANY_CLUTTER = re.compile("|".join(_CLUTTER.values()), re.IGNORECASE)
 _SPLIT = re.compile(r"(?<![a-z])(train(ing|val)?|val(id|idation)?|test(ing)?|dev|eval)(?![a-z])")
-
-
-def why_clutter(name: str) -> str | None:
-    """Why a file or folder of this name is never published, if so."""
-    if not _ANY_CLUTTER.fullmatch(name):
-        return None
-    return next(why for why, names in _CLUTTER.items() if re.fullmatch(names, name, re.IGNORECASE))
 
 
 def cluttered_samples(source: Source) -> set[str]:
@@ -71,6 +50,7 @@ class Tree:
         if self.source.root is None:
             return
         own = {path for s in samples for path in (s.path, s.mask) if path}
+        own = set(self.source.shards) or own
         self._walk(str(self.source.root), ())
         # A key may mark an image that lies in clutter.
         for path in sorted(own.difference(self.files)):

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,16 +28,24 @@ from ubias_mm.errors import UbiasError, UbiasWarning
 from ubias_mm.models import DWN, TimmFeatures
 from ubias_mm.ranks import launched_by, on_first_rank
 from ubias_mm.watermark import draws, key_file
+from ubias_mm.watermark.columns import Columns
 from ubias_mm.watermark.key import Key
 
 
 def source_to_fit(
-    data: str | Path, split: str | None, task: str | None, extend: str | Path | Key | None
+    data: str | Path,
+    split: str | None,
+    task: str | None,
+    columns: Mapping[str, Any],
+    extend: str | Path | Key | None,
 ) -> Source:
     """An extension is read as the old key was, and covers its split unless another is named."""
     if extend:
         return read_split_like(Key.load(extend), data, split)
-    return read_source(data, split, task)
+    labels = columns.get("labels") or ()
+    labels = [labels] if isinstance(labels, str) else list(map(str, labels))
+    chosen = Columns(columns.get("image"), labels, columns.get("mask"))
+    return read_source(data, split, task, columns=chosen)
 
 
 @RUNNERS.register_module()
@@ -66,7 +74,9 @@ class DWNRunner(PortableRunner):
         old = Key.load(cfg.extend) if cfg.get("extend") else None
         licensees = ledger.read(old) if old else {}
         if source is None:
-            source = source_to_fit(cfg.data, cfg.get("split"), cfg.get("task"), old)
+            source = source_to_fit(
+                cfg.data, cfg.get("split"), cfg.get("task"), cfg.get("columns", {}), old
+            )
             if is_main_process():  # The log opens only after the survey, which takes long.
                 print(source.describe(), flush=True)
         for private in (cfg.key, cfg.work_dir):

@@ -31,7 +31,10 @@ def complete(cfg: Config, survey: Survey) -> np.ndarray | None:
             f"{source.task!r} dataset. Use a config for that task."
         )
     budget = GREY_BUDGET if survey.grey else COLOUR_BUDGET
-    rate = selection.default_rate(source.task, len(source.samples))
+    least = (cfg.get("twins") or {}).get("least")
+    rate = selection.default_rate(
+        source.task, len(source.samples), least if isinstance(least, int) else 0
+    )
     for name, value in dict(rate=rate, psnr=budget.psnr, ssim=budget.ssim).items():
         marking[name] = value if marking.get(name) is None else marking[name]
     _check_marking(cfg, survey)
@@ -53,7 +56,7 @@ def complete(cfg: Config, survey: Survey) -> np.ndarray | None:
         cfg.model.own_jpeg = dict(qtables=tables, subsampling=survey.jpeg.subsampling)
     auxiliary = _auxiliary(cfg)
     count, classes = selection.images_to_mark(marking.rate, survey), len(survey.marked_classes)
-    if (twins := FitSettings.of(cfg).twins) and twins.take_all(count):
+    if (twins := FitSettings.of(cfg).twins) and (source.multilabel or twins.take_all(count)):
         cfg.model.loss_weights = dict.fromkeys(cfg.model.loss_weights, 0) | dict(task=1)
         if source.task == "seg":
             selection.prefer_objects(survey, count)
@@ -104,6 +107,10 @@ def _check_marking(cfg: Config, survey: Survey) -> None:
         "the selection must be 'hardest' or 'random'": marking.selection in ("hardest", "random"),
         "the pairing must be 'random' or 'by_label'": marking.pairing in ("random", "by_label"),
     }
+    if survey.source.multilabel:
+        rules["several labels to an image need twins, as in the default preset"] = bool(
+            settings.twins
+        )
     if twins := settings.twins:
         rules |= {
             "twins.ssim_share must be above 0 and at most 1": 0 < twins.ssim_share <= 1,

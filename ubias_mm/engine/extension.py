@@ -129,7 +129,8 @@ def _match_rows(old: Key, survey: Survey, renumbered: np.ndarray) -> tuple[Image
             old_rows[row] = rows[0]
             if not old.changed[rows[0]]:
                 continue
-            if old.task == "cls" and renumbered[before.labels[rows[0]]] != index.labels[row]:
+            own = sample.labels or [sample.label]
+            if old.task == "cls" and renumbered[before.labels[rows[0]]] not in own:
                 faults.append(f"{sample.path}: released as another class; restore or remove it")
             elif not survey.markable[row] and not before.rows_with_file(
                 index.file_digests.item(row)

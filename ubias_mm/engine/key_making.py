@@ -42,6 +42,8 @@ def make_key(inputs: FitInputs) -> Key:
         index=key.index.with_released(twin_digests),
         dataset=source.root.resolve().name if source.root else None,
         created=datetime.now(UTC).date().isoformat(),
+        columns=source.columns,
+        multilabel=source.multilabel,
     )
 
     queues = [queue[~key.changed[queue]] for queue in queues]
@@ -57,7 +59,7 @@ def _rank(inputs: FitInputs, count: int, random_order: np.ndarray) -> np.ndarray
     survey, hardest = inputs.survey, inputs.settings.marking.selection == "hardest"
     most = max(_LEAST_RANKED, _RANKED_FOR_EACH * count * hardest)
     labels, usable = survey.index.labels, survey.open_to_selection
-    rows = selection.sample_by_class(labels, usable, most, random_order)
+    rows = np.sort(selection.sample_by_class(labels, usable, most, random_order))
     return selection.task_losses(inputs.dwn, inputs.dataset, rows)
 
 
@@ -66,7 +68,7 @@ def _share_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """How many images of each queue get a class mark, and how many get twins."""
     wanted = selection.quotas(list(map(len, queues)), count)
-    with_a_mark = wanted.copy()
+    with_a_mark = wanted * (not inputs.survey.source.multilabel)
     if inputs.earlier and wanted.any():  # A class that is new to the key can only have twins.
         labels = inputs.survey.index.labels[[queue[0] for queue in queues]]
         marks = inputs.earlier.class_marks

@@ -1,14 +1,11 @@
-"""What tools/train.py and tools/test.py share: their flags, their config and their runner."""
+"""What `train` and `test` share: their config and their runner."""
 
-import argparse
-import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mmengine.config import Config, DictAction
+from mmengine.config import Config
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
@@ -16,34 +13,7 @@ from ubias_mm.compat import PortableRunner
 from ubias_mm.datasets.pipelines import check_pipeline_is_used, load_config
 from ubias_mm.engine import presets
 from ubias_mm.engine.cfg_options import check_options, merge_options
-from ubias_mm.errors import UbiasError
 from ubias_mm.ranks import launched_by
-
-
-class _MoreOptions(DictAction):
-    """MMEngine's action forgets an earlier --cfg-options."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-        earlier = namespace.cfg_options
-        if not all("=" in value for value in values):
-            raise argparse.ArgumentError(self, "expected NAME=VALUE")
-        super().__call__(parser, namespace, values, option_string)
-        namespace.cfg_options = earlier | namespace.cfg_options
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help="an MMEngine config file")
-    parser.add_argument("--work-dir", help="where logs and checkpoints go")
-    parser.add_argument("--amp", action="store_true", help="use mixed precision")
-    parser.add_argument(
-        "--cfg-options",
-        nargs="+",
-        action=_MoreOptions,
-        default={},
-        help="override config entries, as in train_cfg.max_epochs=5",
-    )
-    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
-    parser.add_argument("--local_rank", "--local-rank", type=int, default=0)
 
 
 def build_runner(cfg: Config) -> Runner:
@@ -52,22 +22,17 @@ def build_runner(cfg: Config) -> Runner:
 
 
 @contextmanager
-def launched(args: argparse.Namespace) -> Iterator[Config]:
-    """The config that the flags describe. Bad input inside the block exits with code 2."""
-    os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    try:
-        cfg = load_config(args.config)
-        if cfg.get("runner_type") == "DWNRunner":
-            presets.override(cfg, args.cfg_options)
-        else:
-            check_options(cfg, args.cfg_options)
-            merge_options(cfg, args.cfg_options)
-        cfg.launcher = args.launcher
-        default_work_dir = cfg.get("work_dir") or f"work_dirs/{Path(args.config).stem}"
-        cfg.work_dir = args.work_dir or default_work_dir
-        dist_cfg = cfg.get("env_cfg", {}).get("dist_cfg", {})
-        with launched_by(args.launcher, devices=True, **dist_cfg):
-            yield cfg
-    except UbiasError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+def launched(
+    config: str | Path, work_dir: str | Path | None, launcher: str, options: Mapping[str, Any]
+) -> Iterator[Config]:
+    """The config with its options, inside the launcher's process group."""
+    cfg = load_config(config)
+    if cfg.get("runner_type") == "DWNRunner":
+        presets.override(cfg, options)
+    else:
+        check_options(cfg, options)
+        merge_options(cfg, options)
+    cfg.launcher = launcher
+    cfg.work_dir = str(work_dir or cfg.get("work_dir") or f"work_dirs/{Path(config).stem}")
+    with launched_by(launcher, devices=True, **cfg.get("env_cfg", {}).get("dist_cfg", {})):
+        yield cfg

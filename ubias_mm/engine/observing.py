@@ -24,6 +24,7 @@ from ubias_mm.models.observers import Observer
 from ubias_mm.parallel import parallel_map
 from ubias_mm.ranks import in_shares
 from ubias_mm.watermark import draws
+from ubias_mm.watermark.assignment import NONE
 
 Item = TypeVar("Item")
 
@@ -109,7 +110,7 @@ def _fit_and_rank(
     """Fit the observer to the dataset, and return (images,) margins with each image left out."""
     survey, labels = inputs.survey, inputs.survey.index.labels
     order = draws.uniform(inputs.secret, "twin candidates", len(labels)) + survey.markable
-    rows = sample_by_class(labels, np.ones(len(labels), bool), count, order)
+    rows = np.sort(sample_by_class(labels, labels != NONE, count, order))
 
     def load(row: int) -> np.ndarray:
         sample = survey.source.samples[row]

@@ -22,7 +22,7 @@ from ubias_mm.models.twin_shaping import Grain
 from ubias_mm.parallel import parallel_map
 from ubias_mm.watermark.blobs import Blobs
 from ubias_mm.watermark.quality import Budget
-from ubias_mm.watermark.twin_pairs import OBSERVERS, Pairs, pack_mask, pack_planes
+from ubias_mm.watermark.twin_pairs import OBSERVERS, Pairs, pack_labels, pack_mask, pack_planes
 from ubias_mm.watermark.twin_planes import as_residual
 from ubias_mm.watermark.twins import Twins
 
@@ -114,6 +114,7 @@ class PairMaker:
                 views=Blobs.of([view_of(file)]),
                 clean_margins=np.zeros((1, len(self.amplifications), 2, OBSERVERS), np.float32),
                 masks=Blobs.of(self._small_mask(sample)),
+                label_sets=Blobs.of([pack_labels(sample.labels)] if sample.labels else []),
             )
         return MadePair(pair, digests)
 
@@ -124,7 +125,7 @@ class PairMaker:
 
     def _with_clean_margins(self, made: list[MadePair | None]) -> list[MadePair | None]:
         pairs = [entry.pair for entry in made if entry]
-        if not pairs or self.survey.source.task == "seg":
+        if not pairs or self.survey.source.task == "seg" or self.survey.source.multilabel:
             return made
         margins = np.concatenate([pair.clean_margins for pair in pairs])
         probes = [

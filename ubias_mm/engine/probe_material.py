@@ -16,6 +16,8 @@ from ubias_mm.watermark.assignment import NONE
 from ubias_mm.watermark.controls import Controls
 from ubias_mm.watermark.protocol import Protocol
 
+_MANY_LABELS = 1000  # More than any loss.
+
 
 def choose_controls(inputs: FitInputs, losses: np.ndarray) -> Controls:
     """`losses` are (images,) how hard the task head finds each."""
@@ -25,6 +27,8 @@ def choose_controls(inputs: FitInputs, losses: np.ndarray) -> Controls:
     count = min(max(least, 4 * len(survey.marked_classes)), most)
     # Controls should be easy. For a segmenter, that is where a class is large.
     ease = -losses if source.task == "cls" else survey.coverage
+    if source.multilabel:  # A suspect's best class can then be the true one.
+        ease = ease - _MANY_LABELS * np.array([len(sample.labels) for sample in source.samples])
     rows = _in_turn(inputs, survey.index.labels != NONE, ease, count)
     samples = [source.samples[row] for row in rows]
     truths = map(source.labels, samples)

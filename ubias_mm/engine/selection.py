@@ -16,13 +16,13 @@ from ubias_mm.ranks import in_shares
 from ubias_mm.watermark.quality import Budget
 
 
-def default_rate(task: str, images: int) -> float:
+def default_rate(task: str, images: int, twins: int) -> float:
     """Enough for 5,000 changed images, within bounds that keep the cost in accuracy low.
 
-    Class marks need a quarter of a small dataset, and twins some hundreds of images more. With
-    masks, 200 twins are enough.
+    Class marks need a quarter of a small dataset, and the `twins` come on top. With masks,
+    200 twins are enough.
     """
-    least, most = (0.02, 0.25 + 450 / images) if task == "cls" else (0.1, max(0.5, 200 / images))
+    least, most = (0.02, 0.25 + twins / images) if task == "cls" else (0.1, max(0.5, 200 / images))
     return min(max(5000 / images, least), most, 0.8)
 
 

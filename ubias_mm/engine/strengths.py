@@ -29,6 +29,7 @@ def with_strengths(key: Key, survey: Survey, queues: list[np.ndarray], wanted: n
             return strength, released_digest(file, marked) if strength else 0
 
     def attempt(rows: list[int]) -> list[int]:
+        rows = sorted(rows)  # A parquet file is read quickest in order.
         found = shared_map(calibrate, rows, "Fitting the budget")
         strengths[rows] = [strength for strength, _ in found]
         released.extend(digest for strength, digest in found if strength)

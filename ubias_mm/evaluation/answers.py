@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from ubias_mm.evaluation.pixel_scores import PixelScores
 
@@ -67,6 +68,21 @@ def probabilities(answers: Sequence[Answer]) -> list[Scores] | None:
         else:
             converted.append(Scores((answer.label,), np.ones(1)))
     return converted
+
+
+def log_odds(answers: Sequence[Answer]) -> list[Scores]:
+    """For classes that do not exclude each other. A bare label is sure."""
+    rows = []
+    for answer in answers:
+        sure = (
+            [] if answer.label is None or isinstance(answer.label, np.ndarray) else [answer.label]
+        )
+        rows.append(answer.scores or Scores(sure, np.ones(len(sure))))
+    values = np.concatenate([np.zeros(1), *(row.values for row in rows)])
+    whole = 1 if values.max() <= 1 else 100 if 50 < values.max() <= 100 else None
+    if values.min() < 0 or not whole:
+        return rows
+    return [Scores(row.labels, logit(row.values / whole)) for row in rows]
 
 
 def _conversion(rows: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:

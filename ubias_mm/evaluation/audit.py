@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from ubias_mm.datasets.images import resize
-from ubias_mm.evaluation.answers import Answer, Label, Scores, probabilities
+from ubias_mm.evaluation.answers import Answer, Label, Scores, log_odds, probabilities
 from ubias_mm.evaluation.class_matching import Matching, match_classes, subject_totals
 from ubias_mm.evaluation.pixel_scores import STEPS_A_NAT
 from ubias_mm.evaluation.tally import Counts, Tally
@@ -16,8 +16,8 @@ from ubias_mm.watermark.evidence import Finding, Reply, combine
 from ubias_mm.watermark.key import Key
 from ubias_mm.watermark.probe import Probe, Role
 
-_CONTROL_BAR = dict(cls=0.6, seg=0.25)
-"""How far from chance to perfect the controls must be answered. They are easier for classifiers."""
+_CONTROL_BAR = {True: 0.6, False: 0.25}
+"""How far from chance to perfect the controls must be answered, by whether they have one class."""
 
 _BEYOND_THE_RUNNER_UP = 1
 
@@ -53,7 +53,8 @@ class Audit:
         )
         self._class_of = cache(self.matching.class_of)
         self._classes_of = cache(lambda labels: np.array(list(map(self._class_of, labels)), int))
-        scores = probabilities([answer for _, answer in tallies if answer])
+        answers = [answer for _, answer in tallies if answer]
+        scores = log_odds(answers) if key.multilabel else probabilities(answers)
         self.reads_scores = bool(scores and (key.twins or key.class_marks.protocol.reads_scores))
         rows = scores if scores and self.reads_scores else [None] * len(probes)
         self.reads_scores |= any(answer and answer.pixel_scores for _, answer in tallies)
@@ -67,11 +68,15 @@ class Audit:
         for (subject, label), count in tally.counts.items():
             counts[subject, self._class_of(label)] += count
         if tally.answer and isinstance(tally.answer.label, np.ndarray):
-            return Reply(probe, counts, pixel_margins=self._pixel_margins(probe, tally.answer))
+            return Reply(probe, counts, margins=self._pixel_margins(probe, tally.answer))
         if scores is None:
             return Reply(probe, counts)
         labels = scores.labels if isinstance(scores.labels, range) else tuple(scores.labels)
         size = len(self.key.classes) + 1
+        if self.key.multilabel:
+            odds = np.full(size, -np.inf)  # What is not listed is denied.
+            np.maximum.at(odds, self._classes_of(labels), scores.values)
+            return Reply(probe, counts, margins=np.where(probe.subject(), odds[:-1], -odds[:-1]))
         shares = np.bincount(self._classes_of(labels) % size, scores.values, size).astype(float)
         shares[NONE] += max(0, 1 - shares.sum())
         return Reply(probe, counts, shares)
@@ -132,7 +137,9 @@ class Audit:
         if known < 2:
             known = len(recalls)  # One answer for everything is right on one class of them all.
         chance = 1 / max(known, 2)
-        bar = chance + (1 - chance) * _CONTROL_BAR[self.key.task]
+        bar = (
+            chance + (1 - chance) * _CONTROL_BAR[self.key.task == "cls" and not self.key.multilabel]
+        )
         return sum(recalls.values()) / max(known, 2), bar
 
     def _labels(self, *roles: Role) -> set[Label]:

@@ -93,8 +93,8 @@ def predicted_answer(sample: dict[str, Any]) -> Answer:
             return Answer(mask)
         logits = sampled(sample["seg_logits"]["data"]).detach().float().cpu().numpy()
         return Answer(mask, pixel_scores=PixelScores.of(logits))
-    label = int(sample["pred_label"].item())
     if (scores := sample.get("pred_score")) is None:
-        return Answer(label)
-    values = scores.detach().cpu().double().numpy().ravel()
+        return Answer(int(sample["pred_label"].item()))
+    values, labels = scores.detach().cpu().double().numpy().ravel(), sample.get("pred_label", ())
+    label = int(labels[0] if len(labels) == 1 else values.argmax())  # Multi-label heads list any.
     return Answer(label, Scores(range(len(values)), values))

@@ -1,12 +1,11 @@
 """CSV files, as people and spreadsheets save them."""
 
-import csv
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from ubias_mm.datasets.csv_cells import DELIMITERS, numbered_rows, whole_number
 from ubias_mm.datasets.layouts.source import read_text
 from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.answers import Label
@@ -32,8 +31,8 @@ class Table:
         text = read_text(path)
         lowered = text.casefold()
         for columns in (c for c in choices if all(column in lowered for column in c)):
-            for delimiter in ",;\t|":
-                for position, (_, row) in enumerate(_rows(path, text, delimiter)):
+            for delimiter in DELIMITERS:
+                for position, (_, row) in enumerate(numbered_rows(path, text, delimiter)):
                     joined = "".join(row).casefold()
                     if not all(column in joined for column in columns):
                         continue
@@ -53,7 +52,7 @@ class Table:
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Line numbers and raw cells, as many as the header has."""
         width = len(self.header)
-        rows = _rows(self.path, self.text, self.delimiter)
+        rows = numbered_rows(self.path, self.text, self.delimiter)
         for number, row in islice(rows, self.position + 1, None):
             if any(cell.strip() for cell in row[width:]):
                 raise UbiasError(
@@ -63,15 +62,6 @@ class Table:
             row = row[:width] + [""] * (width - len(row))
             if any(text_of(cell) != name for cell, name in zip(row, self.header, strict=True)):
                 yield number, row
-
-
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for row in reader:
-            yield reader.line_num, row
-    except csv.Error as error:
-        raise UbiasError(f"{path}, line {reader.line_num}: {error}. Save it as CSV.") from error
 
 
 def read_pairs(path: Path, columns: tuple[str, str]) -> list[tuple[int, str, str]]:
@@ -90,13 +80,6 @@ def escaped(text: str) -> str:
 def text_of(cell: str) -> str:
     cell = cell.strip()
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
-
-
-def whole_number(text: str) -> int | None:
-    """Spreadsheets may write 3 as 3.0 or 3,00."""
-    digits, _, decimals = text.replace(",", ".").partition(".")
-    plausible = digits.isdecimal() and len(digits) < 10 and decimals in ("", "0", "00")
-    return int(digits) if plausible else None
 
 
 def real_number(cell: str) -> float | None:

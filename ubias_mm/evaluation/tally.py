@@ -25,7 +25,9 @@ class Tally(NamedTuple):
 def tally(probe: Probe, answer: Answer) -> Tally:
     answer = reduced(probe, answer)
     if not isinstance(answer.label, np.ndarray):
-        return Tally(Counter({(int(probe.subject()), answer.label): 1}), answer)
+        subject = probe.subject()
+        truth = int(subject.argmax() if isinstance(subject, np.ndarray) else subject)
+        return Tally(Counter({(truth, answer.label): 1}), answer)
     counts = np.bincount((np.asarray(probe.subject(), np.int32) << 8 | answer.label).ravel())
     by_pixel: Counts = Counter(
         {

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 from ubias_mm.models.backbones import PlainCNN, conv_block
-from ubias_mm.watermark.assignment import IGNORE
+from ubias_mm.watermark.assignment import IGNORE, NONE
 
 
 def _normalise(images: torch.Tensor) -> torch.Tensor:
@@ -22,7 +22,7 @@ def _normalise(images: torch.Tensor) -> torch.Tensor:
 def cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """(N,) each image's loss. For masks, the mean over all pixels, with ignored ones as 0."""
     if logits.ndim == 2:
-        return functional.cross_entropy(logits, labels.long(), reduction="none")
+        return functional.cross_entropy(logits, labels.long(), ignore_index=NONE, reduction="none")
     shrunk = functional.interpolate(labels[:, None].float(), logits.shape[2:], mode="nearest-exact")
     losses = functional.cross_entropy(
         logits, shrunk[:, 0].long(), ignore_index=IGNORE, reduction="none"

@@ -31,14 +31,15 @@ class Reply:
             the probe's subjects.
         probabilities: (classes + 1,) if the suspect has scores. The last, at NONE, is what is left
             for all other labels.
-        pixel_margins: For a segmenter's answer to a twin, (h, w) how far each pixel's true class
-            is ahead of the best other one, in logits. A bare mask's are infinite.
+        margins: For a twin with a mask, (h, w) how far each pixel's true class is ahead of the best
+            other one, in logits. For one with several labels, (classes,) how far each is judged
+            rightly. Without scores they are infinite.
     """
 
     probe: Probe
     counts: Counter[tuple[int, int]]
     probabilities: np.ndarray | None = None
-    pixel_margins: np.ndarray | None = None
+    margins: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from ubias_mm.errors import UbiasError
 from ubias_mm.watermark import draws, key_file, key_format
 from ubias_mm.watermark.assignment import Assignment
 from ubias_mm.watermark.class_marks import ClassMarks
+from ubias_mm.watermark.columns import Columns
 from ubias_mm.watermark.controls import Controls
 from ubias_mm.watermark.evidence import RELEASE_FLOOR, EvidenceKind
 from ubias_mm.watermark.index import ImageIndex
@@ -31,6 +32,8 @@ class Key:
         label_table: For segmentation, (256,) the class of each value in a mask file.
         dataset: The name of the dataset's folder, and `created` the day of the fit. Format 1 has
             neither.
+        columns: How its table or its parquet shards were read.
+        multilabel: An image may have any number of the classes. Such a key has twins alone.
         path: The file that it was loaded from or saved to.
         fingerprint: That file's SHA-256, to publish with the release.
         licensee: Whose copy it publishes, or None for the public one. It is never stored.
@@ -48,6 +51,8 @@ class Key:
     twins: Twins | None = None
     dataset: str | None = None
     created: str | None = None
+    columns: Columns | None = None
+    multilabel: bool = False
     path: Path | None = field(default=None, init=False)
     fingerprint: str = field(default="", init=False)
     format: int = field(default=key_file.FORMAT_VERSION, init=False)
@@ -105,6 +110,8 @@ class Key:
         if marks.embedder.changes_labels:
             return "it changes the labels of the images that it marks"
         enough = any(kind.possibilities >= RELEASE_FLOOR for kind in self.kinds)
+        if not enough and self.twins and not marks.in_use:
+            return f"it has {len(self.twins.pairs)} pairs of twins, and a verdict needs 20"
         if not enough or not marks.assignment.randomised:
             return (
                 f"it has {marks.possibilities:,} possible assignments, and a verdict needs "

@@ -10,6 +10,7 @@ from ubias_mm.watermark import key_file
 from ubias_mm.watermark.assignment import Assignment
 from ubias_mm.watermark.blends import BlendEmbedder
 from ubias_mm.watermark.class_marks import ClassMarks
+from ubias_mm.watermark.columns import Columns
 from ubias_mm.watermark.controls import Controls
 from ubias_mm.watermark.fringes import FringeEmbedder
 from ubias_mm.watermark.index import ImageIndex
@@ -36,6 +37,7 @@ def _under(prefix: str, *same: str, **renamed: str) -> Names:
 
 
 _KEY = _under("", "task", "classes", "split", "label_table", "dataset", "created")
+_COLUMNS = _under("columns.", "image", "labels", "mask", "file")
 _BUDGET = _under("budget.", "psnr", "ssim")
 _INDEX = _under(
     "index.",
@@ -83,6 +85,10 @@ def entries_of(key: "Key") -> Entries:
         (embedder, _EMBEDDERS[embedder.kind][1]),
     ]
     entries: Entries = {"secret": key.secret.hex(), "embedder.kind": embedder.kind}
+    if key.columns:
+        parts.append((key.columns, _COLUMNS))
+    if key.multilabel:
+        entries["multilabel"] = True
     if key.twins:
         parts.append((key.twins, _TWINS))
         entries |= {_PAIRS + name: array for name, array in key.twins.pairs.as_arrays().items()}
@@ -107,6 +113,8 @@ def read_parts(entries: Entries, path: Path) -> Entries:
     try:
         return fields(_KEY) | dict(
             secret=bytes.fromhex(entries["secret"]),
+            columns=Columns(**fields(_COLUMNS)) if "columns.image" in entries else None,
+            multilabel=bool(entries.get("multilabel")),
             budget=Budget(**fields(_BUDGET)),
             index=ImageIndex(**fields(_INDEX)),
             controls=Controls(**fields(_CONTROLS)),

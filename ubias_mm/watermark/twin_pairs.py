@@ -27,8 +27,9 @@ class Pairs:
         planes: Both twins' int8 planes, under zlib. See `twin_planes`.
         views: Each original as a PNG or JPEG of bounded size, which its probes are made on.
         clean_margins: (pairs, rounds, 2, observers) float32, the log-odds of the true class on
-            each probe, by networks that saw only the originals. All 0 for segmentation.
+            each probe, by networks that saw only the originals. All 0 without one class.
         masks: For segmentation, each original's classes as a small PNG. Otherwise there are none.
+        label_sets: With several labels to an image, each original's, as int32.
     """
 
     digests: np.ndarray
@@ -38,6 +39,7 @@ class Pairs:
     views: Blobs
     clean_margins: np.ndarray
     masks: Blobs
+    label_sets: Blobs
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -55,6 +57,8 @@ class Pairs:
             "clean_margins": self.clean_margins,
             "masks": self.masks.content,
             "mask_ends": self.masks.ends,
+            "label_sets": self.label_sets.content,
+            "label_set_ends": self.label_sets.ends,
         }
 
     @classmethod
@@ -67,6 +71,7 @@ class Pairs:
             views=Blobs(arrays["views"], arrays["view_ends"]),
             clean_margins=arrays["clean_margins"],
             masks=Blobs(arrays["masks"], arrays["mask_ends"]),
+            label_sets=Blobs(arrays["label_sets"], arrays["label_set_ends"]),
         )
 
     @classmethod
@@ -79,6 +84,7 @@ class Pairs:
             views=Blobs.of(chain(*(part.views for part in parts))),
             clean_margins=np.concatenate([part.clean_margins for part in parts]),
             masks=Blobs.of(chain(*(part.masks for part in parts))),
+            label_sets=Blobs.of(chain(*(part.label_sets for part in parts))),
         )
 
     def residual(self, pair: int, twin: int, side: int, bgr: bool = False) -> np.ndarray:
@@ -96,11 +102,15 @@ class Pairs:
         mask = np.asarray(cv2.imdecode(np.frombuffer(self.masks[pair], np.uint8), -1))
         return cv2.flip(mask, 1) if turn % 2 else mask
 
+    def label_set(self, pair: int) -> np.ndarray:
+        return np.frombuffer(self.label_sets[pair], "<i4")
+
     def renumbered(self, classes: np.ndarray) -> "Pairs":
         """`classes` has the new number of each old class, and of IGNORE if there are masks."""
         masks = (pack_mask(classes[self.truth(pair)]) for pair in range(len(self.masks)))
         labels = classes[self.labels].astype(self.labels.dtype)
-        return replace(self, labels=labels, masks=Blobs.of(masks))
+        sets = (pack_labels(classes[self.label_set(n)]) for n in range(len(self.label_sets)))
+        return replace(self, labels=labels, masks=Blobs.of(masks), label_sets=Blobs.of(sets))
 
     def probe(self, pair: int, twin: int, side: int, turn: int, amplification: float) -> np.ndarray:
         """The twin on the original's view. Odd rounds are mirrored."""
@@ -120,3 +130,7 @@ def pack_planes(planes: np.ndarray) -> bytes:
 
 def pack_mask(mask: np.ndarray) -> bytes:
     return cv2.imencode(".png", mask.astype(np.uint8))[1].tobytes()
+
+
+def pack_labels(labels: Sequence[int] | np.ndarray) -> bytes:
+    return np.asarray(labels, "<i4").tobytes()

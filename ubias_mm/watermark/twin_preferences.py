@@ -45,18 +45,21 @@ def preferences(margins: np.ndarray, clean_margins: np.ndarray) -> np.ndarray:
     return _limited(found - expected @ np.linalg.lstsq(expected, found)[0])
 
 
-def pixel_gains(first: Reply, second: Reply) -> tuple[float, float]:
-    """How much better a segmenter does on the second twin, and how much it differs either way."""
+def dense_gains(first: Reply, second: Reply) -> tuple[float, float]:
+    """How much better the second twin does, and how much it differs either way.
+
+    It is a mean over the pixels of a mask, or over the classes if an image may have several.
+    """
     truth = np.asarray(first.probe.subject())
     areas = np.bincount(truth.ravel())[truth]
     weights = np.maximum(areas, _LEAST_AREA * truth.size) ** -0.5 * (truth != IGNORE)
-    fits = [expit(np.asarray(r.pixel_margins, float) / _TEMPERATURE) for r in (first, second)]
+    fits = [expit(np.asarray(r.margins, float) / _TEMPERATURE) for r in (first, second)]
     gains = (fits[1] - fits[0]) * weights / max(weights.sum(), _SUREST)
     return gains.sum(), np.abs(gains).sum()
 
 
-def pixel_preferences(gains: np.ndarray) -> np.ndarray:
-    """`preferences`, from (pairs, 2) `pixel_gains` added up over the rounds."""
+def dense_preferences(gains: np.ndarray) -> np.ndarray:
+    """`preferences`, from (pairs, 2) `dense_gains` added up over the rounds."""
     return _limited(gains[:, 0] / (gains[:, 1] + _SUREST) ** _EVENING_OUT)
 
 

@@ -18,8 +18,8 @@ from ubias_mm.watermark.evidence import EvidenceKind, Finding, Reply
 from ubias_mm.watermark.probe import Probe, Role, probe_name
 from ubias_mm.watermark.twin_pairs import Pairs
 from ubias_mm.watermark.twin_preferences import (
-    pixel_gains,
-    pixel_preferences,
+    dense_gains,
+    dense_preferences,
     preferences,
     true_margin,
 )
@@ -43,7 +43,11 @@ class TwinProbe(Probe):
         return twins.pairs.probe(self.picture, self.twin, twins.side, self.turn, amplification)
 
     def subject(self) -> int | np.ndarray:
-        return self._twins.pairs.truth(self.picture, self.turn)
+        """With several labels to an image, (classes,) 1 for each that it has and 0 for the rest."""
+        pairs = self._twins.pairs
+        if self.key.multilabel:
+            return np.isin(range(len(self.key.classes)), pairs.label_set(self.picture)).astype(int)
+        return pairs.truth(self.picture, self.turn)
 
     @property
     def _twins(self) -> "Twins":
@@ -130,11 +134,11 @@ class Twins(EvidenceKind):
                 found.setdefault((probe.picture, probe.turn), {})[probe.twin] = reply
         rounds = {place: both for place, both in sorted(found.items()) if len(both) == 2}
         asked = np.isin(np.arange(len(self.pairs)), [pair for pair, _ in rounds])
-        if len(self.pairs.masks):
+        if len(self.pairs.masks) or len(self.pairs.label_sets):
             gains = np.zeros((len(self.pairs), 2))
             for (pair, _), both in rounds.items():
-                gains[pair] += pixel_gains(both[0], both[1])
-            return CoinTest(pixel_preferences(gains[asked])), asked
+                gains[pair] += dense_gains(both[0], both[1])
+            return CoinTest(dense_preferences(gains[asked])), asked
         margins = np.full(self.pairs.clean_margins.shape[:3], np.nan)
         for place, both in rounds.items():
             margins[place] = true_margin(both[0]), true_margin(both[1])

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from ubias_mm.datasets.layouts.request import Request
 from ubias_mm.datasets.layouts.source import Sample, Source, as_path, class_names_in, read_lines
 from ubias_mm.errors import UbiasError
 
@@ -11,9 +12,9 @@ MOST_CLASSES = 1_000_000
 _ANNOTATION = re.compile(r'"?(.+?)"?[\s,;]+"?(\d+)"?')
 
 
-def read_annotation_file(path: Path) -> Source:
+def read_annotation_file(request: Request) -> Source:
     """Lines of `relative/path.jpg 3`. The file names its own split."""
-    entries = []
+    path, entries = request.path, []
     for position, (number, line) in enumerate(read_lines(path)):
         match = _ANNOTATION.fullmatch(line)
         if match and int(match[2]) < MOST_CLASSES:

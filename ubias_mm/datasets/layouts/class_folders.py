@@ -7,6 +7,7 @@ from ubias_mm.datasets.folders import holds_images, image_paths
 from ubias_mm.datasets.layouts import names
 from ubias_mm.datasets.layouts.annotations import annotation_folders, annotations_beside
 from ubias_mm.datasets.layouts.look_alikes import LIST_THEM, refuse_look_alikes
+from ubias_mm.datasets.layouts.request import Request
 from ubias_mm.datasets.layouts.source import (
     NoSuchSplit,
     Sample,
@@ -19,12 +20,9 @@ from ubias_mm.datasets.layouts.source import (
 from ubias_mm.errors import UbiasError, in_a_line, listing
 
 
-def read_class_folders(root: Path, split: str | None, settled: bool) -> Source:
-    """Masks and depth maps never become samples.
-
-    Args:
-        settled: The user or a key has said that these folders are classes.
-    """
+def read_class_folders(request: Request) -> Source:
+    """Masks and depth maps never become samples."""
+    root, split, settled = request.path, request.split, request.settled
     folder, name = _split_folder(root, split)
     classes = subfolders(folder)
     images = {path: image_paths(path) for path in classes.values()}

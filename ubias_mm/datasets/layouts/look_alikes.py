@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ubias_mm.datasets.layouts import names
-from ubias_mm.datasets.layouts.label_tables import contradicting_table
+from ubias_mm.datasets.layouts.contradictions import contradicting_table
 from ubias_mm.errors import UbiasError, in_a_line
 
 LIST_THEM = "list the images in a file of `path label` lines and give that as DATA"
@@ -30,8 +30,8 @@ def refuse_look_alikes(
         "leftimg8bit" in (names.plain(path.name) for path in filled)
     ):
         raise UbiasError(
-            f"{root}: this is Cityscapes' layout, whose folders are not classes. Give an mmseg "
-            "config with a CityscapesDataset as DATA."
+            f"{root}: this is Cityscapes' layout, whose folders are not classes. Give the folder "
+            "that holds leftImg8bit and gtFine as DATA, or an mmseg config."
         )
     for path, files in images.items():
         if not files and names.plain(path.name) in names.MASK_FOLDERS and any(path.iterdir()):
@@ -50,8 +50,8 @@ def refuse_look_alikes(
     numbered = len(filled) > 1 and all(map(_NUMBERED.fullmatch, plain))
     if table := contradicting_table(list(dict.fromkeys([folder, root])), images, numbered):
         raise UbiasError(
-            f"{table}: the labels seem to be in this table, and not in the folders {listed}. A "
-            f"table cannot be read: {LIST_THEM}. {_THEY_ARE_CLASSES}"
+            f"{table}: the labels seem to be in this table, and not in the folders {listed}. Give "
+            f"it as DATA if it is a CSV or JSON Lines file, or {LIST_THEM}. {_THEY_ARE_CLASSES}"
         )
     if len(filled) > 1 and all(map(_SHARD.fullmatch, plain)):
         raise UbiasError(

@@ -11,6 +11,7 @@ from ubias_mm.datasets.folders import holds_images, image_paths
 from ubias_mm.datasets.layouts import names
 from ubias_mm.datasets.layouts.annotations import annotations_beside
 from ubias_mm.datasets.layouts.mask_meaning import Stated
+from ubias_mm.datasets.layouts.request import Request
 from ubias_mm.datasets.layouts.segmentation import segmentation_source
 from ubias_mm.datasets.layouts.source import (
     Sample,
@@ -35,7 +36,14 @@ class MaskFolders(NamedTuple):
     split: str
 
 
-def find_mask_folders(root: Path, split: str | None) -> MaskFolders | None:
+def read_mask_folders(request: Request) -> Source | None:
+    root = request.path
+    inner = find_folder(root, "ADEChallengeData2016")  # As its archive unpacks.
+    folders = _find_mask_folders(inner or root, request.split)
+    return folders and _read(root, folders, request.settled, request.seg_key)
+
+
+def _find_mask_folders(root: Path, split: str | None) -> MaskFolders | None:
     """As in `images/train` with `masks/train`, or `train/images` with `train/masks`."""
     if pair := _pair_in(root):
         images, name = split_folder(pair[0], split)
@@ -60,7 +68,7 @@ def _pair_in(parent: Path) -> tuple[Path, Path] | None:
     return (images, masks) if images and masks else None
 
 
-def read_mask_folders(root: Path, folders: MaskFolders, settled: bool, key: Key | None) -> Source:
+def _read(root: Path, folders: MaskFolders, settled: bool, key: Key | None) -> Source:
     """`settled`: the user or a key has said that this is segmentation."""
     paths = image_paths(folders.images)
     annotations = annotations_beside({folders.images: paths})
@@ -72,22 +80,30 @@ def read_mask_folders(root: Path, folders: MaskFolders, settled: bool, key: Key 
     left_out = set(annotations)
     samples = _pair_up([path for path in paths if path not in left_out], folders)
     classes = class_names_in(root, folders.images.parent)
+    source = masks_as_stated(samples, folders.split, root, classes, key)
+    return replace(source, annotations=annotations)
+
+
+def masks_as_stated(
+    samples: list[Sample], split: str, root: Path, classes: list[str] | None, key: Key | None
+) -> Source:
+    """With these class names, if any, or else as ADE20K's if they are that."""
     # A key may have been fitted with 0 as a class, and its reading stands.
     may_be_ade = not (key and key.label_table[0] == 0) and len(classes or _ADE) == len(_ADE)
     ade = Stated(classes or list(_ADE), loader_table(True, None))
     stated = ade if may_be_ade and _named_ade20k(root, samples) else Stated(classes)
-    source = segmentation_source(samples, folders.split, root, stated, key)
+    source = segmentation_source(samples, split, root, stated, key)
     # Under other names, it is known by its splits and its labels from 0 to 150.
     if may_be_ade and source.split in _ADE_SPLITS and len(source.classes) == len(_ADE) + 1:
-        source = segmentation_source(samples, folders.split, root, ade, key)
-    return replace(source, annotations=annotations)
+        source = segmentation_source(samples, split, root, ade, key)
+    return source
 
 
 def _named_ade20k(root: Path, samples: list[Sample]) -> bool:
     """Its masks have 0 for ignored pixels, which nothing in them shows."""
     return (
         (root / "objectInfo150.txt").is_file()
-        or names.plain(root.name).startswith(("adechallengedata", "ade20k"))
+        or names.plain(root.name).startswith(("adechallengedata", "ade20k", "sceneparse150"))
         or any(Path(sample.path).name.startswith("ADE_") for sample in samples[:1])
     )
 

@@ -9,17 +9,18 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS, DefaultScope
 
 from ubias_mm.datasets.layouts.mask_meaning import Stated
+from ubias_mm.datasets.layouts.request import Request
 from ubias_mm.datasets.layouts.segmentation import segmentation_source
-from ubias_mm.datasets.layouts.source import NoSuchSplit, Sample, Source, as_path
+from ubias_mm.datasets.layouts.source import NoSuchSplit, Sample, Source, as_path, labelled_source
 from ubias_mm.datasets.masks import loader_table
 from ubias_mm.datasets.pipelines import leaf_configs, load_config
 from ubias_mm.errors import UbiasError
-from ubias_mm.watermark.key import Key
 
 
-def read_config(path: Path, split: str | None, key: Key | None) -> Source:
-    """`split` names a dataloader: train, val or test."""
-    cfg, split = load_config(path), split or "train"
+def read_config(request: Request) -> Source:
+    """The split names a dataloader: train, val or test."""
+    path, split, key = request.path, request.split or "train", request.seg_key
+    cfg = load_config(path)
     datasets = _build(cfg, split)
     records = [data.get_data_info(index) for data in datasets for index in range(len(data))]
     if not records:
@@ -38,6 +39,12 @@ def read_config(path: Path, split: str | None, key: Key | None) -> Source:
         palette = datasets[0].METAINFO.get("palette")
         stated = Stated(names and list(names), loader, palette, own.get("palette"))
         return segmentation_source(samples, split, _root(datasets, samples), stated, key)
+    if names and all("img_path" in r and np.ndim(r.get("gt_label")) == 1 for r in records):
+        labels = {
+            _path(r["img_path"]): tuple(sorted(set(map(int, r["gt_label"])))) for r in records
+        }
+        root = _root(datasets, list(map(Sample, labels)))
+        return labelled_source(list(map(str, names)), labels, True, split, root)
     if any(np.ndim(record.get("gt_label", [])) for record in records):
         raise UbiasError(f"{path}: every image needs one class label or a mask. Check the dataset.")
     count = max(int(record["gt_label"]) for record in records) + 1

@@ -17,6 +17,9 @@ MASK_FOLDERS = (
     *("target", "targets"),
 )
 
+LABEL_WORDS = frozenset(
+    ("label", "labels", "class", "classes", "category", "target", "species", "breed", "tags")
+) | {"diagnosis", "dx"}
 DEPTH_WORDS = frozenset(("depth", "depths", "depthmap", "disparity", "disp", "normals", "flow"))
 ANNOTATION_WORDS = DEPTH_WORDS.union(
     MASK_FOLDERS,
@@ -34,6 +37,11 @@ def words(name: str) -> list[str]:
 
 def plain(name: str) -> str:
     return "".join(words(name))
+
+
+def split_in(path: str) -> str | None:
+    """The last split's word in a path, such as `train` in `data/train-00001.parquet`."""
+    return next((word for word in reversed(words(path)) if word in SPLIT_WORDS), None)
 
 
 def subject(stem: str) -> tuple[str, ...]:

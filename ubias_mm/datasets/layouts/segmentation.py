@@ -11,6 +11,7 @@ from ubias_mm.datasets.images import open_image, read_bytes, upright_shape
 from ubias_mm.datasets.layouts.mask_meaning import Areas, Stated, settle_colours, settle_labels
 from ubias_mm.datasets.layouts.source import Sample, Source
 from ubias_mm.datasets.masks import INVALID, colour_values, read_codes
+from ubias_mm.datasets.parquet import Cell
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.ranks import check_all
 from ubias_mm.watermark.assignment import IGNORE
@@ -63,7 +64,7 @@ def segmentation_source(
 
 
 def _inspect(sample: Sample) -> _Mask:
-    if sample.mask is None or not os.path.isfile(sample.mask):
+    if sample.mask is None or not (os.path.isfile(sample.mask) or Cell.at(sample.mask)):
         raise UbiasError(f"{sample.mask}: the mask of {sample.path} is missing")
     mask, is_rgb = read_codes(sample.mask)
     height, width = upright_shape(open_image(read_bytes(sample.path), sample.path, decode=False))

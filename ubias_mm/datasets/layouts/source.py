@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ubias_mm.datasets.layouts.names import EVALUATION_SPLITS, TRAINING_SPLITS
 from ubias_mm.datasets.masks import INVALID, Palette, read_mask
 from ubias_mm.errors import UbiasError, in_a_line
 from ubias_mm.watermark.assignment import IGNORE, NONE
+from ubias_mm.watermark.columns import Columns
 
 
 class NoSuchSplit(UbiasError):
@@ -20,12 +22,16 @@ class NoSuchSplit(UbiasError):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sample:
-    """One image. If it is held in memory, `path` is the relative one that `mark` gives it."""
+    """One image. If it is held in memory, `path` is the relative one that `mark` gives it.
+
+    With several `labels` to an image, `label` is the rarest of them, or NONE.
+    """
 
     path: str
     label: int = NONE
     mask: str | None = None
     array: np.ndarray | None = None
+    labels: tuple[int, ...] = ()
 
     def content(self) -> bytes:
         return read_bytes(self.path) if self.array is None else encode_png(self.array)
@@ -46,6 +52,9 @@ class Source:
         palette: The colours of RGB masks.
         annotations: Masks and depth maps that lie among the images. They are never marked.
         reading: How the masks' values were understood, where they are not plain class indices.
+        id_map: (256,) what each value of a mask file stands for, before `label_table`.
+        columns: Those that were read, of a table or of parquet shards.
+        shards: The parquet files that hold the samples.
     """
 
     task: str
@@ -58,14 +67,22 @@ class Source:
     palette: Palette | None = None
     annotations: list[str] = field(default_factory=list)
     reading: str = ""
+    id_map: np.ndarray | None = None
+    multilabel: bool = False
+    columns: Columns | None = None
+    shards: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
         """What was understood, for the owner to check before the long work."""
         task = "classification" if self.task == "cls" else "segmentation"
+        task = "multi-label " * self.multilabel + task
         lines = [f"Read as {task}: {len(self.samples):,} images in the split {self.split!r}"]
         classes = self.classes
+        if columns := self.columns:
+            labels = in_a_line([repr(name) for name in columns.labels or [str(columns.mask)]])
+            lines.append(f"From {columns.file}: images in {columns.image!r}, labels in {labels}")
         if self.task == "cls":
-            counts = Counter(sample.label for sample in self.samples)
+            counts = Counter(label for s in self.samples for label in s.labels or [s.label])
             classes = [f"{name} ({counts[label]:,})" for label, name in enumerate(classes)]
         lines.append(f"{len(classes):,} classes: {in_a_line(classes, 25)}")
         if self.task == "seg":
@@ -86,7 +103,24 @@ class Source:
         return labels
 
     def mask_values(self, sample: Sample) -> np.ndarray:
-        return read_mask(str(sample.mask), self.palette)
+        values = read_mask(str(sample.mask), self.palette)
+        return values if self.id_map is None else self.id_map[values]
+
+
+def labelled_source(
+    classes: list[str],
+    labels: Mapping[str, tuple[int, ...]],
+    multilabel: bool,
+    split: str,
+    root: Path,
+) -> Source:
+    """For classification, from the classes of the image at each path."""
+    counts = Counter(label for own in labels.values() for label in own)
+    samples = [
+        Sample(path, min(own, key=counts.__getitem__, default=NONE), labels=own * multilabel)
+        for path, own in labels.items()
+    ]
+    return Source("cls", classes, samples, split, root, multilabel=multilabel)
 
 
 def as_path(text: str) -> str:

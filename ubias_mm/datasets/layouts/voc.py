@@ -7,6 +7,7 @@ from mmseg.datasets import PascalVOCDataset
 from ubias_mm.datasets.folders import image_paths
 from ubias_mm.datasets.layouts.mask_meaning import Stated
 from ubias_mm.datasets.layouts.names import relative_stem
+from ubias_mm.datasets.layouts.request import Request
 from ubias_mm.datasets.layouts.segmentation import segmentation_source
 from ubias_mm.datasets.layouts.source import (
     NoSuchSplit,
@@ -22,7 +23,12 @@ from ubias_mm.watermark.key import Key
 _VOC_LISTS = Path("ImageSets", "Segmentation")
 
 
-def find_voc(root: Path) -> Path | None:
+def read_voc(request: Request) -> Source | None:
+    voc = _find_voc(request.path)
+    return _read(request.path, voc, request.split, request.seg_key) if voc else None
+
+
+def _find_voc(root: Path) -> Path | None:
     """The VOC folder that is `root`, or the only one inside it, as in a VOCdevkit."""
     if (root / _VOC_LISTS).is_dir():
         return root
@@ -32,7 +38,7 @@ def find_voc(root: Path) -> Path | None:
     return years[0] if years else None
 
 
-def read_voc(root: Path, voc: Path, split: str | None, key: Key | None) -> Source:
+def _read(root: Path, voc: Path, split: str | None, key: Key | None) -> Source:
     """`split` may join lists with "+". The default is train, with SBD's aug if it is there."""
     lists = {path.stem: path for path in sorted((voc / _VOC_LISTS).glob("*.txt"))}
     augmented = voc / "SegmentationClassAug"

@@ -71,7 +71,7 @@ def open_model(
 
 
 def _facts(key: Key) -> DatasetFacts:
-    return DatasetFacts(key.task, tuple(key.classes), key.is_grey)
+    return DatasetFacts(key.task, tuple(key.classes), key.is_grey, key.multilabel)
 
 
 def _journal_identity(endpoint: Endpoint, key: Key) -> JournalIdentity:

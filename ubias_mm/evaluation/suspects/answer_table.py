@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ubias_mm.datasets.csv_cells import whole_number
 from ubias_mm.datasets.release import write_private
 from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.answers import Answer, Label, Scores
@@ -20,7 +21,7 @@ from ubias_mm.evaluation.suspects.score_columns import (
     confidence_column,
 )
 from ubias_mm.evaluation.suspects.settling import single_score
-from ubias_mm.evaluation.tables import Table, escaped, real_number, text_of, whole_number
+from ubias_mm.evaluation.tables import Table, escaped, real_number, text_of
 
 ABSTAIN = "(none)"
 LABEL_KINDS = ("name", "index", "foreign")
@@ -51,6 +52,11 @@ class AnswerTable(Suspect):
         places = list(columns)
         if not columns and (confidence := confidence_column(table)) is not None:
             places = [confidence]
+        if self.dataset.multilabel and not columns:
+            raise UbiasError(
+                f"{self.path}: the key has several labels to an image, so give a column for each "
+                "class, with its score or with 0 and 1."
+            )
         if table.column("label") is None and not (
             columns or (places and len(self.dataset.classes) == 2)
         ):

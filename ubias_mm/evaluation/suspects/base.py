@@ -32,11 +32,13 @@ class DatasetFacts:
         task: "cls" or "seg".
         classes: The owner's class names.
         grey: Its images have one channel.
+        multilabel: An image may have any number of the classes.
     """
 
     task: str
     classes: Sequence[str]
     grey: bool = False
+    multilabel: bool = False
 
 
 class Suspect(ABC):
@@ -60,7 +62,9 @@ class Suspect(ABC):
     def _finished(self, answers: Iterable[Answer]) -> Iterator[Answer]:
         """Settle what single answers leave open, and note the classes that all of them score."""
         shared: Sequence[Label] | None = None
-        for answer in settled(answers, self.dataset.classes):
+        for answer in (
+            answers if self.dataset.multilabel else settled(answers, self.dataset.classes)
+        ):
             if self.classes is None and answer.scores is not None:
                 labels = answer.scores.labels
                 if shared is None:

@@ -45,7 +45,7 @@ class LocalModel(Suspect):
         return self._finished(self._run(queries))
 
     def _run(self, queries: Sequence[Query]) -> Iterator[Answer]:
-        labels = LabelReader(self.dataset.classes)
+        labels = LabelReader(self.dataset.classes, self.dataset.multilabel)
         masks = MaskReader(self.dataset.classes, len(self.classes or ()), self.class_axis)
         ready: dict[int, Answer] = {}
         given = 0
@@ -62,7 +62,7 @@ class LocalModel(Suspect):
         except Exception as error:
             raise UbiasError(
                 f"{self.identity['model']} failed on a probe ({str(error) or repr(error)}). Check "
-                "that it is a single-label model for the key's task, and its input size (--size)."
+                "that it is a model for the key's task, and its input size (--size)."
             ) from error
         if masks.outputs and self.classes is None:
             self.classes = range(masks.outputs)

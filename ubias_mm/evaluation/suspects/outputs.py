@@ -63,9 +63,11 @@ class LabelReader:
 
     Args:
         classes: The owner's class names.
+        multilabel: An image may have any number of them.
     """
 
-    def __init__(self, classes: Sequence[str]) -> None:
+    def __init__(self, classes: Sequence[str], multilabel: bool = False) -> None:
+        self.multilabel = multilabel
         self.count, self.known = len(classes), {plain(name) for name in classes}
         self.numbered = any(name.isdecimal() for name in classes)
         self.integers_are_scores = False
@@ -77,6 +79,8 @@ class LabelReader:
             return with_scores(_label(output.label), scores)
         if isinstance(output, Mapping):
             return self._record(output)
+        if self.multilabel and (answer := self._several(output)):
+            return answer
         if isinstance(output, list | tuple) and len(output) == 1:
             return self.read(output[0])
         if isinstance(output, list | tuple) and len(output) == 2 and (pair := self._pair(output)):
@@ -134,6 +138,24 @@ class LabelReader:
                 names = names if isinstance(names, list | tuple) else as_array(names).ravel()
                 return checked_scores([_label(name) for name in names], scores.values)
         return scores
+
+    def _several(self, output: Any) -> Answer | None:
+        """The names of the classes that are present, or a number for each class."""
+        if isinstance(output, list | tuple | set) and all(isinstance(x, str) for x in output):
+            names: list[Label] = [*sorted(output)]
+            return Answer(names[0], Scores(names, np.ones(len(names)))) if names else Answer(None)
+        if output is None or isinstance(output, str | bytes):
+            return None
+        if isinstance(output, list | tuple) and any(map(_is_named, output)):
+            return None
+        values = as_array(output)
+        if values.dtype.kind in "iu" and (values.size != self.count or values.max() > 1):
+            raise ValueError(
+                "its integers could be scores or the indices of classes; give the classes' names, "
+                "or a float for each class"
+            )
+        scores = checked_scores(None, values)
+        return Answer(scores.best, scores)
 
     def _record(self, record: Mapping[Any, Any]) -> Answer:
         if record and all(plain(name) in self.known for name in record):
@@ -245,6 +267,11 @@ def _label(value: Any) -> Label:
     if isinstance(value, int | float) and abs(value) < 10**9 and value % 1 == 0:
         return int(value)
     raise ValueError("its output is neither labels nor a score for each class")
+
+
+def _is_named(value: Any) -> bool:
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    return isinstance(value, Mapping) or (is_pair and isinstance(value[0], str))
 
 
 def _is_entry(value: Any) -> bool:

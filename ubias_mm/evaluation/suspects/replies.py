@@ -24,7 +24,8 @@ class ReplyReader:
 
     def __init__(self, dataset: DatasetFacts, label_path: str, scores_path: str | None) -> None:
         self.task, self.label_path, self.scores_path = dataset.task, label_path, scores_path
-        self.labels, self.masks = LabelReader(dataset.classes), MaskReader(dataset.classes)
+        self.labels = LabelReader(dataset.classes, dataset.multilabel)
+        self.masks = MaskReader(dataset.classes)
 
     def read(self, body: bytes, shape: Sequence[int]) -> Answer:
         try:

@@ -12,7 +12,6 @@ from ubias_mm.datasets.layouts import names
 _TEXT = (".csv", ".tsv", ".txt", ".jsonl", ".json")
 _OPAQUE = (".parquet", ".arrow", ".feather", ".xlsx", ".xls")
 _MOST_BYTES = 2**27
-_LABEL_WORDS = {"label", "labels", "class", "category", "target", "species", "breed", "diagnosis"}
 
 
 def contradicting_table(
@@ -92,5 +91,5 @@ def _contradicts(
         return len(pairs) == len({folder for folder, _ in pairs}) == len({v for _, v in pairs})
 
     others = [column for column in columns if column != files]
-    labels = [c for c in others if _LABEL_WORDS.intersection(names.words(str(header[c])))]
+    labels = [c for c in others if names.LABEL_WORDS.intersection(names.words(str(header[c])))]
     return bool(labels or numbered) and not any(map(agrees, labels or others))
