@@ -9,7 +9,7 @@ model = dict(
     mark_head=dict(widths=(16, 32, 64, 64), strides=(2, 2, 2, 1)),
     pretrained_mark_head=dict(
         type="FrozenBackboneHead",
-        backbone=dict(type="TimmFeatures", name="resnet18.a1_in1k", out_indices=(3,)),
+        backbone=dict(type="TimmFeatures", name="resnet18.tv_in1k", out_indices=(3,)),
     ),
     distortions=[dict(type="RandomJPEG"), dict(type="RandomWarp", zoom=(0.8, 1.8), size=64)],
 )

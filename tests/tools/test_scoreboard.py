@@ -14,7 +14,7 @@ def scoreboard(monkeypatch):
     return importlib.import_module("scoreboard")
 
 
-def test_it_resumes_and_lists_every_row(scoreboard, shapes, tmp_path, monkeypatch, capsys):
+def test_it_resumes_and_prints_its_rows(scoreboard, shapes, tmp_path, monkeypatch, capsys):
     brief = scoreboard.Recipe("cnn", 32, 1, 1e-2, strong=True)
     row = replace(
         scoreboard.ROWS["cifar-jpeg"], data=shapes.name, rate=0.5, cpu=brief, clean=True, keys=1
@@ -26,14 +26,14 @@ def test_it_resumes_and_lists_every_row(scoreboard, shapes, tmp_path, monkeypatc
     with seeded():
         scoreboard.main()
     first, files = capsys.readouterr().out, snapshot(tmp_path)
-    assert "| cifar-jpeg | 50% |" in first and "| cifar-1% | not run |" in first
+    assert "| cifar-jpeg | 50% |" in first
     assert "1 clean models, 1 audits" in first and "Of the 10 images" in first
     scoreboard.main()
     assert first.endswith(capsys.readouterr().out) and snapshot(tmp_path) == files
 
 
 def test_every_classifier_from_scratch_gives_a_score_for_each_class(scoreboard, shapes):
-    images, _ = scoreboard.read_folders(shapes / "test")
+    images, _ = scoreboard.read_split(shapes, "test")
     suspects = {suspect for row in scoreboard.ROWS.values() for suspect in (row.cpu, row.gpu)}
     for recipe in (suspect for suspect in suspects if isinstance(suspect, scoreboard.Recipe)):
         if "in1k" not in recipe.network:

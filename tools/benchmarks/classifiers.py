@@ -1,5 +1,6 @@
 """The scoreboard's classifiers. They train in plain PyTorch, and share no code with ubias_mm."""
 
+import csv
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import pyarrow.parquet as pq
 import timm
 import torch
 from PIL import Image
@@ -81,12 +83,19 @@ def build(recipe: Recipe, classes: int) -> nn.Module:
     return pretrained
 
 
-def read_folders(root: Path) -> tuple[list[np.ndarray], np.ndarray]:
-    """RGB images, and their folders' places in alphabetical order."""
-    folders = sorted(path for path in root.iterdir() if path.is_dir())
-    files = [(path, n) for n, folder in enumerate(folders) for path in sorted(folder.iterdir())]
-    images = [np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)) for path, _ in files]
-    return images, np.array([label for _, label in files])
+def read_split(data: Path, split: str) -> tuple[list[np.ndarray], np.ndarray]:
+    """RGB images and their classes' places in alphabetical order, from any of three layouts."""
+    if shards := sorted(data.glob(f"data/{split}-*.parquet")):
+        rows = [row for shard in shards for row in pq.read_table(shard).to_pylist()]
+        files = [(row["image"]["bytes"], row["label"]) for row in rows]
+    elif (table := data / f"{split}.csv").exists():
+        listed = csv.DictReader(table.read_text().splitlines())
+        files = [((data / f"images/{r['id']}.jpg").read_bytes(), r["label"]) for r in listed]
+    else:
+        files = [(p.read_bytes(), p.parent.name) for p in sorted(data.glob(f"{split}/*/*"))]
+    images = [cv2.imdecode(np.frombuffer(f, np.uint8), cv2.IMREAD_COLOR_RGB) for f, _ in files]
+    labels = np.unique([label for _, label in files], return_inverse=True)[1]
+    return list(map(np.asarray, images)), labels
 
 
 def resized(image: np.ndarray, side: int) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import filelock
 import numpy as np
+from layout_writers import WRITERS
 from PIL import Image
 
 VOC_PERSON = 15
@@ -54,7 +56,15 @@ def few_people(data: Path, out: Path) -> None:
     listed.write_text("\n".join(sorted(names, key=is_empty)[:170]) + "\n")
 
 
+def flowers_as(layout: str, data: Path, out: Path) -> None:
+    for split in ("train", "val"):
+        paths = sorted(data.glob(f"flowers/{split}/*/*"))
+        WRITERS[layout]([(path.read_bytes(), path.parent.name) for path in paths], out, split)
+
+
 DERIVED: dict[str, Callable[[Path, Path], None]] = {
+    "flowers-csv": partial(flowers_as, "csv"),
+    "flowers-parquet": partial(flowers_as, "parquet"),
     "two-flowers": two_flowers,
     "300-flowers": few_flowers,
     "fashion-mnist-jpeg": fashion_as_jpeg,

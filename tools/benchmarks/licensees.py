@@ -7,11 +7,12 @@ import argparse
 import shutil
 import tempfile
 import time
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from classifiers import Classifier, read_folders
+from classifiers import Classifier, read_split
 from detection import key_in
 from PIL import Image
 from scoreboard_rows import FINE_TUNED
@@ -19,6 +20,8 @@ from scoreboard_rows import FINE_TUNED
 import ubias_mm
 from ubias_mm.datasets import ledger
 from ubias_mm.datasets.coverage import locate_in_key, read_covered_split
+from ubias_mm.datasets.folders import image_paths
+from ubias_mm.parallel import parallel_map
 
 NAMES = [f"Licensee {number}" for number in range(100)]
 CASES = {
@@ -61,12 +64,23 @@ def outcome(result: ubias_mm.Trace | ubias_mm.Verdict, guilty: int) -> str:
     return f"{own}; innocents >= {min(p_values[guilty:]):.2g}; {len(result.named)} named"
 
 
+def time_trace(folder: Path, key: ubias_mm.Key) -> str:
+    start = time.monotonic()
+    deque(parallel_map(lambda path: Image.open(path).load() and None, image_paths(folder), ""), 0)
+    decoded, result = time.monotonic(), ubias_mm.trace(folder, key)
+    return (
+        f"{result.images:,} other images, {result.matched} matched: decoded in "
+        f"{decoded - start:.1f} s, traced in {time.monotonic() - decoded:.1f} s"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="class folders in train/ and val/")
     parser.add_argument("out", type=Path)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--models", nargs="*", choices=CASES, default=list(CASES), metavar="CASE")
+    parser.add_argument("--crowd", type=Path, help="many other images, to time `trace` on")
     args = parser.parse_args()
     data, out, random = args.data.resolve(), args.out.resolve(), np.random.default_rng(args.seed)
     key = key_in(out, data)
@@ -80,6 +94,8 @@ def main() -> None:
     twins = np.array([Path(s.path).relative_to(data) for s, row in rows if has_twins[row]])
     strangers = np.array(sorted(data.glob("val/*/*")))
     print("The originals:", outcome(ubias_mm.trace(data, key), 0))
+    if args.crowd:
+        print(time_trace(args.crowd, key))
 
     for case, (guilty, averaged) in CASES.items():
         leaked = leak(copies[:guilty], averaged, out / case, args.seed)
@@ -99,7 +115,7 @@ def main() -> None:
         print(f"{case}, {FOUND} degraded files:", *(f"{p:.0e}" for p in best), f"({framed} framed)")
         if case in args.models:
             model = Classifier(FINE_TUNED, len(key.classes), args.seed)
-            model.train_once(out / f"{case}.pth", *read_folders(leaked / "train"))
+            model.train_once(out / f"{case}.pth", *read_split(leaked, "train"))
             answers = out / f"{case}.csv"
             if not answers.exists():
                 ubias_mm.verify(key, model=model, save_answers=answers)

@@ -17,7 +17,7 @@ import cv2
 import filelock
 import numpy as np
 import torch
-from classifiers import Classifier, Recipe, read_folders
+from classifiers import Classifier, Recipe, read_split
 from derived_data import dataset
 from detection import ROOT, logged, release, train
 from keyless import search
@@ -103,17 +103,17 @@ class Board:
         self, row: Row, recipe: Recipe, taken: Path, folder: Path, seed: int
     ) -> float:
         data = self.dataset(row)
-        images, targets = read_folders((data if row.teacher else taken) / "train")
+        images, targets = read_split(data if row.teacher else taken, "train")
         model = Classifier(recipe, targets.max() + 1, seed)
         if row.teacher:
             targets = self._classifier(row.teacher, seed, model.classes).scores(images)
         if row.marked_share < 1:
             kept = model.random.random(len(images)) < row.marked_share
-            originals = read_folders(data / "train")[0]
+            originals = read_split(data, "train")[0]
             images = [a if k else b for a, b, k in zip(images, originals, kept, strict=True)]
         images = list(map(row.alter, images)) if row.alter else images
         model.train_once(folder / "weights.pth", images, targets)
-        images, labels = read_folders(data / ("test" if (data / "test").exists() else "val"))
+        images, labels = read_split(data, "test" if (data / "test").exists() else "val")
         images = list(map(row.alter, images)) if row.alter else images
         return float(100 * np.mean(model.scores(images).argmax(1) == labels))
 

@@ -94,8 +94,10 @@ ROWS = {
     "flowers-resnet": on_flowers(Recipe(RESNET, 128, 6, 5e-4, 32)),
     "flowers-linear-probe": on_flowers(Recipe(VIT, 128, 5, 5e-3, 32, frozen=True)),
     "flowers-scratch": SCRATCH,
-    "flowers-default-scratch": replace(SCRATCH, rate=None),
-    "flowers-default-convnext": replace(FLOWERS, rate=None),
+    "flowers-csv-convnext": replace(FLOWERS, data="flowers-csv", rate=None, clean=False),
+    "flowers-csv-scratch": replace(SCRATCH, data="flowers-csv", rate=None, clean=False),
+    "flowers-parquet-convnext": replace(FLOWERS, data="flowers-parquet", rate=None, clean=False),
+    "flowers-parquet-scratch": replace(SCRATCH, data="flowers-parquet", rate=None, clean=False),
     "flowers-10%": replace(FLOWERS, rate=0.1),
     "flowers-two-classes": replace(
         FLOWERS, data="two-flowers", rate=None, cpu=replace(FINE_TUNED, epochs=10)

@@ -143,7 +143,7 @@ class Bench:
     def loader(self, size: Size) -> Iterator[str]:
         """At the default rate for CIFAR-10's size, or for 30,000 photos."""
         data, key = self.fitted(size)
-        rate = default_rate("cls", 30_000 if size.is_photo else 50_000)
+        rate = default_rate("cls", 30_000 if size.is_photo else 50_000, twins=0)
         kept = np.diff(np.floor(np.arange(len(key.index) + 1) * rate))
         marks = replace(key.class_marks, strengths=key.class_marks.strengths * kept)
         key = replace(key, class_marks=marks)
