@@ -5,10 +5,12 @@ _base_ = "default_seg.py"
 
 views = dict(reference=384, crop=48, overview=32)
 model = dict(
-    hider=dict(band=(0.1, 0.3), gain_exponent=0.15, grey_share=0.4),
-    distortions=[dict(type="RandomWarp", zoom=(0.75, 1.25), degrees=0, shift=0, size=32)],
+    # A suspect finds a tile by its brightness. It must also have seen one on flat areas, such as
+    # the mean image, so the strength does not follow the texture.
+    hider=dict(band=(0.1, 0.36), gain_exponent=0, grey_share=0.5),
+    distortions=[dict(type="RandomWarp", zoom=(0.9, 1.1), degrees=0, shift=0, size=32)],
 )
-marking = dict(rate=0.5, psnr=30, ssim=0.96, marked_area=0.35, selection="random")
-optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(hider=dict(lr_mult=5))))
+marking = dict(rate=0.5, psnr=33, ssim=0.96, marked_area=0.35, selection="random")
+train_cfg = dict(max_iters=400)
 probes = dict(amplifications=(1, 1.5), mosaic=(2, 3))
 twins = None

@@ -4,14 +4,15 @@ _base_ = ["../_base_/runtime.py", "../_base_/voc.py"]
 
 model = dict(
     type="EncoderDecoder",
-    data_preprocessor={**_base_.data_preprocessor, "size": (128, 128)},
-    backbone=dict(type="PlainCNN", widths=(32, 64, 96, 128, 128), strides=(2, 2, 2, 2, 1)),
+    data_preprocessor={**_base_.data_preprocessor, "size": (80, 80)},
+    backbone=dict(type="PlainCNN", widths=(48, 64, 96), strides=(2, 2, 2)),
     decode_head=dict(
         type="FCNHead",
-        in_channels=128,
+        in_channels=96,
         channels=128,
         num_convs=1,
         concat_input=False,
+        dropout_ratio=0,
         num_classes=21,
         norm_cfg=dict(type="BN"),
     ),
@@ -22,16 +23,26 @@ voc07 = dict(data_root="data/VOCdevkit/VOC2007")
 train_dataloader = dict(
     batch_size=16,
     num_workers=0,
-    dataset=dict(ann_file="ImageSets/Segmentation/trainval.txt", **voc07),
+    dataset=dict(
+        ann_file="ImageSets/Segmentation/trainval.txt",
+        pipeline=[
+            dict(type="LoadImageFromFile"),
+            dict(type="LoadAnnotations"),
+            dict(type="Resize", scale=(1024, 375), keep_ratio=True),
+            dict(type="RandomCrop", crop_size=(80, 80), cat_max_ratio=0.75),
+            dict(type="RandomFlip", prob=0.5),
+            dict(type="PhotoMetricDistortion", hue_delta=5),
+            dict(type="PackSegInputs"),
+        ],
+        **voc07,
+    ),
 )
-_base_.train_dataloader.dataset.pipeline[2].scale = (1024, 375)
-_base_.train_dataloader.dataset.pipeline[3].crop_size = (128, 128)
 val_dataloader = dict(dataset=dict(ann_file="ImageSets/Segmentation/test.txt", **voc07))
 _base_.val_dataloader.dataset.pipeline[1].scale = (1024, 375)
 test_dataloader = val_dataloader
-train_cfg = dict(type="IterBasedTrainLoop", max_iters=3000, val_interval=1000)
-optim_wrapper = dict(optimizer=dict(type="Adam", lr=2e-3, fused=True))
+train_cfg = dict(type="IterBasedTrainLoop", max_iters=5000, val_interval=5000)
+optim_wrapper = dict(optimizer=dict(type="Adam", lr=4e-3, fused=True))
 param_scheduler = dict(type="CosineAnnealingLR", by_epoch=False)
 default_hooks = dict(
-    checkpoint=dict(by_epoch=False, interval=1000), logger=dict(log_metric_by_epoch=False)
+    checkpoint=dict(by_epoch=False, interval=2500), logger=dict(log_metric_by_epoch=False)
 )

@@ -7,11 +7,12 @@ import torch
 from mmengine.registry import MODELS
 
 from tests.support import picture, scene_mask, seeded_secret
-from ubias_mm import UbiasError
+from ubias_mm import RandomNearestAffine, UbiasError
 from ubias_mm.datasets.pipelines import load_config, packaged_config
 from ubias_mm.models import FringeHider, RandomWarp, TileHider, TimmFeatures, UNetHider
 from ubias_mm.models.batches import to_batch
 from ubias_mm.models.distortions import through_own_jpeg
+from ubias_mm.models.hiders.base import pictures_to_keep, pictures_to_train_on
 from ubias_mm.watermark.embedding import add_residual, lay_out
 
 
@@ -191,3 +192,19 @@ def test_warping_keeps_marks_on_their_pixels():
 def test_offline_the_error_says_how_to_go_on(tmp_path):
     with pytest.raises(UbiasError, match=r"--pretrained FILE.*--pretrained none"):
         TimmFeatures("resnet18.a1_in1k", (2,), weights=str(tmp_path / "absent.safetensors"))
+
+
+def test_a_key_keeps_auxiliary_pictures_that_the_dwn_never_trains_on():
+    pictures = np.arange(250, dtype=np.uint8).reshape(1, -1, 1, 1, 1)
+    kept, trained = (part(pictures).ravel() for part in (pictures_to_keep, pictures_to_train_on))
+    assert len(kept) == 100 and sorted([*kept, *trained]) == list(range(250))
+
+
+def test_the_papers_warps_repeat_the_border_and_shear_by_degrees():
+    flat = np.full((32, 32, 3), 200, np.uint8)
+    warp = RandomWarp(zoom=(0.5, 0.6), degrees=15, nearest_border=True)
+    assert warp(to_batch(torch.from_numpy(flat[None])), torch.zeros(1))[0].std() < 1e-6
+    assert (RandomNearestAffine(10, 0.15, 0.1, 0.3)(dict(img=flat))["img"] == 200).all()
+    image = picture(0)
+    sheared = RandomNearestAffine(0, 0, 0.1, 0)(dict(img=image))["img"]
+    assert np.abs(sheared - image.astype(int)).max() <= 4

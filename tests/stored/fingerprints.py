@@ -31,7 +31,8 @@ def arbitrary_model(key):
 def arbitrary_scores(key):
     def answer(image):
         numbers = np.frombuffer(hashlib.sha256(image.tobytes()).digest(), np.uint8)
-        return numbers[: len(key.classes)] / 32 - 4
+        scores = numbers / 32 - 4
+        return scores[: len(key.classes)] if key.task == "cls" else scores[:18].reshape(2, 3, 3)
 
     return answer
 
@@ -51,4 +52,7 @@ def figures(case, scratch):
         verdict = ubias_mm.verify(key, model=model(key))
         for name, kind in verdict.evidence.items():
             found[f"p_value of {name} from {verdict.answers}"] = kind["p_value"]
+    if key.twins and key.task == "seg":
+        named = ubias_mm.verify(key, model=arbitrary_scores(key), licensee="Zoë").licensees
+        found["p_value of a licensee"] = named["Zoë"]
     return found

@@ -7,7 +7,13 @@ import pytest
 
 from tests.stored.fingerprints import figures
 
-CASES = ["format-1/fringes", "format-1/tiles", "format-1/segmentation", "format-2/twins"]
+CASES = [
+    "format-1/fringes",
+    "format-1/tiles",
+    "format-1/segmentation",
+    "format-2/twins",
+    "format-2/masks",
+]
 
 
 @pytest.mark.parametrize("name", CASES)

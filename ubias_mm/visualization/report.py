@@ -21,7 +21,7 @@ from ubias_mm.watermark.probe import Role
 
 _BARS = 60
 _MOST_CLASSES_NAMED, _CLASSES_LISTED = 3, 5
-_RAREST_BAR = 1e-15
+_RAREST_BAR, _ORDINARY = 1e-15, 0.01
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _ODDS = ("1 in 1", "1 in 1,000", "1 in a million", "1 in a billion", "1 in a trillion")
 
@@ -39,6 +39,7 @@ def render_report(verdict: Verdict, command: str, reveal: bool = False) -> str:
         lstrip_blocks=True,
     )
     environment.filters["one_in"] = _one_in
+    environment.filters["as_luck"] = lambda p: "Ordinary luck" if p > _ORDINARY else _one_in(p)
     return environment.get_template("report.html").render(
         verdict=verdict,
         reveal=reveal,
@@ -88,7 +89,7 @@ def _odds_scale(verdict: Verdict) -> dict[str, Any]:
 
     return dict(
         ticks=[(step / (len(_ODDS) - 1), words) for step, words in enumerate(_ODDS)],
-        usual=place(0.01),
+        usual=place(_ORDINARY),
         standard=place(verdict.alpha),
         found=place(verdict.p_value),
         beyond=verdict.p_value < 10**-decades,
