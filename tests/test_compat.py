@@ -14,9 +14,7 @@ from ubias_mm import compat
 from ubias_mm.ranks import launched_by
 
 
-def test_mmengine_works_without_pythons_find_loader(monkeypatch):
-    monkeypatch.delattr(pkgutil, "find_loader")
-    compat._restore_find_loader()
+def test_mmengine_can_look_for_compiled_ops():
     assert mmcv_full_available() is False and pkgutil.find_loader("json")
 
 

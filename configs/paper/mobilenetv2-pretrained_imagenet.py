@@ -1,7 +1,7 @@
 # Its val/ must be sorted into a folder per class. The schedule is our choice.
 _base_ = "../_base_/paper_suspect.py"
 
-_base_.train_dataloader.dataset.pipeline[1:4] = [dict(type="RandomResizedCrop", scale=224)]
+_base_.train_dataloader.dataset.pipeline[1:2] = [dict(type="RandomResizedCrop", scale=224)]
 for loader in (_base_.val_dataloader, _base_.test_dataloader):
     loader.dataset.pipeline[1:1] = [
         dict(type="ResizeEdge", scale=256),

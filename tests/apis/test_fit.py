@@ -3,6 +3,7 @@ import pytest
 import timm
 import torch
 
+from tests.support import NO_TWINS
 from tests.support import (
     NO_TWINS,
     QUICK,
@@ -121,5 +122,5 @@ def test_smooth_segments_hold_a_weakened_mark(tmp_path):
         mask = scene_mask(number)
         save(tmp_path / f"data/ann_dir/{number}.png", mask)
         save(tmp_path / f"data/img_dir/{number}.png", picture(number, mask.shape) // 5 + 80)
-    strengths = quick_fit(tmp_path / "data", tmp_path / "key", 1).class_marks.strengths
+    strengths = quick_fit(tmp_path / "data", tmp_path / "key", 1, NO_TWINS).class_marks.strengths
     assert 0 < strengths.min() < 0.25

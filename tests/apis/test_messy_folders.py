@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.support import NO_TWINS
 from tests.support import picture, quick_fit, run, save, snapshot, write_folders, write_pairs
 from ubias_mm import EmbedWatermark, UbiasError, UbiasWarning, mark
 from ubias_mm.datasets.layouts import read_source
@@ -112,7 +113,7 @@ def test_marks_follow_the_mask_of_a_turned_photo(tmp_path):
     (data / "classes.txt").write_text("background\none\ntwo\n")
     for path in (data / "img_dir/train").iterdir():
         save(path, np.rot90(np.asarray(Image.open(path))), exif=turned(6))
-    mark(data, tmp_path / "out", quick_fit(data, tmp_path / "key", rate=1))
+    mark(data, tmp_path / "out", quick_fit(data, tmp_path / "key", 1, NO_TWINS))
     old, new = (cv2.imread(str(root / "img_dir/train/0.png")) for root in (data, tmp_path / "out"))
     changed = (old != new).any(axis=2)
     assert changed[mask > 0].mean() > 0.8 and not changed[mask == 0].any()

@@ -21,7 +21,7 @@ def test_probes_repeat_and_do_not_depend_on_the_assignment(any_key, tmp_path):
     probes(tmp_path / "b", reassigned(any_key, 1))
     files = snapshot(tmp_path / "a")
     assert files == snapshot(tmp_path / "b")
-    assert len(files) == len(written) <= dict(cls=500 + 160, seg=200)[any_key.task]
+    assert len(files) == len(written) <= dict(cls=500 + 160, seg=200 + 72)[any_key.task]
     assert all(re.fullmatch(r"[a-z]{16}\.png", name) for name in files)
     assert not any(any_key.secret in path.read_bytes() for path in written)
 

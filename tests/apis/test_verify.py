@@ -20,6 +20,7 @@ from ubias_mm.evaluation.answers import Answer
 from ubias_mm.evaluation.audit import Audit
 from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.evaluation.tally import tally
+from ubias_mm.watermark.evidence import combine
 from ubias_mm.watermark.probe import Role
 
 
@@ -28,9 +29,8 @@ def test_a_cheat_is_detected_and_a_clean_model_is_not(request, key_name):
     key = request.getfixturevalue(key_name)
     cheat, clean = (verify(key, model=Simulated(a)) for a in (cheating_answer, clean_answer))
     assert (cheat.verdict, cheat.mean_class_accuracy) == ("detected", 1)
-    assert (
-        cheat.min_p_value == 1 / key.class_marks.assignment.possibilities <= cheat.p_value <= 1e-5
-    )
+    least = combine([1 / kind.possibilities for kind in key.kinds])
+    assert cheat.min_p_value == least <= cheat.p_value <= 1e-5
     assert clean.verdict == "not_detected" and (clean.p_value, clean.control_accuracy) == (1, 1)
 
 

@@ -9,6 +9,7 @@ from mmengine.registry import DATASETS, DefaultScope
 from mmpretrain.datasets import CIFAR10
 from torch.utils.data import DataLoader
 
+from tests.support import NO_TWINS
 from tests.support import picture, quick_fit, save, scene_mask, write_folders, write_pairs
 from ubias_mm import EmbedSegWatermark, EmbedWatermark, UbiasError, mark
 from ubias_mm.datasets.layouts import read_source
@@ -146,7 +147,7 @@ def test_other_data_or_classes_raise(shapes, key, marked_shapes, seg_key, tmp_pa
 def scenes(tmp_path_factory):
     data = write_pairs(tmp_path_factory.mktemp("scenes") / "data", scene_mask)
     (data / "classes.txt").write_text("background\na\nb\nc\n")
-    key = quick_fit(data, data.parent / "key", rate=1)
+    key = quick_fit(data, data.parent / "key", 1, NO_TWINS)
     mark(data, data.parent / "copy", key)
     return data, key, data.parent / "copy"
 

@@ -41,4 +41,4 @@ def test_the_heat_map_shows_nothing_of_the_assignment_unless_asked(key, tmp_path
 def test_class_names_stay_text(tmp_path):
     key = quick_fit(write_folders(tmp_path / "data", ["<script>", "=1+1"]), tmp_path / "key")
     _, text = page(key, tmp_path / "report.html", reveal=True)
-    assert "<script>" not in text and text.count("&lt;script&gt;") == 2 and "=1+1" in text
+    assert "<script>" not in text and text.count("&lt;script&gt;") == 3 and "=1+1" in text
