@@ -15,7 +15,7 @@ from concurrent.futures import (
     ThreadPoolExecutor,
 )
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 from rich.console import Console
@@ -23,21 +23,20 @@ from rich.progress import track
 
 from ubias_mm.errors import UbiasError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _POOL_START_SECONDS = 0.15
 _forked_job: Callable[[range], list[Any]]
 
 
-def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+def progress[Item](
+    items: Iterable[Item], description: str, total: int | None = None
+) -> Iterable[Item]:
     """A bar on a terminal; nothing in a log."""
     console = Console(stderr=True)
     hidden = not console.is_terminal
     return track(items, description, total, console=console, transient=True, disable=hidden)
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], description: str
 ) -> Iterator[Result]:
     """The results in order, with only a few chunks in memory at a time."""
@@ -52,7 +51,9 @@ def _cores() -> int:
     return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
-def _results(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def _results[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     def job(chunk: range) -> list[Result]:
         return [function(items[index]) for index in chunk]
 

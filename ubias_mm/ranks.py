@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from mmengine.dist import all_gather_object, get_dist_info
 
 from ubias_mm.compat import process_group
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.parallel import parallel_map
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Inside someone else's distributed job, the other ranks may never make the same call.
 _together = ContextVar("together", default=False)
@@ -33,12 +30,12 @@ def launched_by(launcher: str, devices: bool = False, **dist_cfg: Any) -> Iterat
             _together.reset(token)
 
 
-def on_first_rank(action: Callable[[], Result]) -> Result:
+def on_first_rank[Result](action: Callable[[], Result]) -> Result:
     """Every rank gets the result, or the error."""
     return _gather(lambda rank, _: action() if rank == 0 else None)[0]
 
 
-def in_shares(
+def in_shares[Item, Result](
     work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
 ) -> list[Result]:
     """Every rank works on a share, and gets all the results in order, or the first error."""
@@ -49,14 +46,14 @@ def in_shares(
     return results
 
 
-def shared_map(
+def shared_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], description: str
 ) -> list[Result]:
     """`parallel_map` over every rank's cores."""
     return in_shares(lambda share: list(parallel_map(function, share, description)), items)
 
 
-def check_all(
+def check_all[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], description: str, remedy: str
 ) -> list[Result]:
     """Like `shared_map`, but raises one error that lists the bad items."""

@@ -3,7 +3,6 @@ import pytest
 import timm
 import torch
 
-from tests.support import NO_TWINS
 from tests.support import (
     NO_TWINS,
     QUICK,

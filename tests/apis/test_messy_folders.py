@@ -9,8 +9,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support import NO_TWINS
-from tests.support import picture, quick_fit, run, save, snapshot, write_folders, write_pairs
+from tests.support import (
+    NO_TWINS,
+    picture,
+    quick_fit,
+    run,
+    save,
+    snapshot,
+    write_folders,
+    write_pairs,
+)
 from ubias_mm import EmbedWatermark, UbiasError, UbiasWarning, mark
 from ubias_mm.datasets.layouts import read_source
 from ubias_mm.watermark.quality import measure

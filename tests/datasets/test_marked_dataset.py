@@ -49,7 +49,9 @@ def test_masks_pass_through(tmp_path):
     key = quick_fit(write_voc(tmp_path / "VOCdevkit/VOC2012"), tmp_path / "key", split="train")
     plain = VOCSegmentation(tmp_path)
     wrapped = MarkedDataset(plain, key, transforms=lambda *both: tuple(map(np.asarray, both)))
-    same = [list(map(np.array_equal, *items)) for items in zip(wrapped, plain, strict=True)]
+    same = [
+        list(map(np.array_equal, *items, strict=True)) for items in zip(wrapped, plain, strict=True)
+    ]
     assert np.sum(same, axis=0).tolist() == [6, 12]
 
 

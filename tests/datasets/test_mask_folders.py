@@ -19,7 +19,9 @@ OWN = [[0, 0, 0], [10, 20, 250], [250, 30, 0]]
 
 
 def key_of(classes, table, split="train"):
-    return SimpleNamespace(task="seg", split=split, classes=classes, label_table=table, columns=None, multilabel=False)
+    return SimpleNamespace(
+        task="seg", split=split, classes=classes, label_table=table, columns=None, multilabel=False
+    )
 
 
 def labels_of(source):

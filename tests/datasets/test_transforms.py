@@ -9,8 +9,7 @@ from mmengine.registry import DATASETS, DefaultScope
 from mmpretrain.datasets import CIFAR10
 from torch.utils.data import DataLoader
 
-from tests.support import NO_TWINS
-from tests.support import picture, quick_fit, save, scene_mask, write_folders, write_pairs
+from tests.support import NO_TWINS, picture, quick_fit, save, scene_mask, write_folders, write_pairs
 from ubias_mm import EmbedSegWatermark, EmbedWatermark, UbiasError, mark
 from ubias_mm.datasets.layouts import read_source
 

@@ -155,7 +155,7 @@ class Classifier:
         self.network.train(not recipe.frozen)
         for _ in range(recipe.epochs):
             order = self.random.permutation(len(images))[: steps * recipe.batch]
-            for rows in order.reshape(steps, -1):
+            for rows in order.reshape(steps, -1).tolist():
                 crops = [self._crop(images[row]) for row in rows]
                 if recipe.strong:
                     crops = [np.asarray(augment(Image.fromarray(crop))) for crop in crops]

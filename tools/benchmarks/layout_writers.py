@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +91,7 @@ WRITERS: dict[str, Callable[[Items, Path, str], None]] = {
     "several-labels": as_several_labels,
     "metadata": as_metadata,
     "parquet": as_parquet,
-    "parquet-masks": lambda *arguments: as_parquet(*arguments, masks=True),
+    "parquet-masks": partial(as_parquet, masks=True),
     "cityscapes": as_cityscapes,
     "ade20k": as_ade20k,
 }

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,6 @@ from ubias_mm.ranks import launched_by, on_first_rank, shared_map
 from ubias_mm.visualization.sheet import SHEET_COLUMNS, require_sheet_place, save_private_sheet
 from ubias_mm.watermark import quality
 from ubias_mm.watermark.key import Key
-
-Item = TypeVar("Item")
 
 # Measuring a file costs several times as much as marking it, so a large release is sampled.
 _MEASURED_PIXELS = 3_000_000
@@ -188,6 +186,6 @@ def _affordable(samples: Sequence[Sample]) -> int:
     )
 
 
-def _evenly(items: Sequence[Item], most: int) -> list[Item]:
+def _evenly[Item](items: Sequence[Item], most: int) -> list[Item]:
     count = min(most, len(items))
     return [items[number * len(items) // count] for number in range(count)]

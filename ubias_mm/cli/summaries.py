@@ -1,7 +1,5 @@
 """Results as text for people."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -180,7 +180,7 @@ class ImageFile:
         return self._opened or open_image(self.content, "", decode=False)
 
     @classmethod
-    def decode(cls, content: bytes, name: str | Path, decoded_before: bool = False) -> "ImageFile":
+    def decode(cls, content: bytes, name: str | Path, decoded_before: bool = False) -> ImageFile:
         """Decode a file's content.
 
         Args:
@@ -191,7 +191,7 @@ class ImageFile:
             return cls._decode(content, name, decoded_before)
 
     @classmethod
-    def _decode(cls, content: bytes, name: str | Path, decoded_before: bool) -> "ImageFile":
+    def _decode(cls, content: bytes, name: str | Path, decoded_before: bool) -> ImageFile:
         if (
             decoded_before
             and png.is_plain(content)
@@ -210,7 +210,7 @@ class ImageFile:
         turn = orientation(stored)
         return cls(content, turn_upright(pixels, turn), turn, stored, shift)
 
-    def with_shift(self, shift: int) -> "ImageFile":
+    def with_shift(self, shift: int) -> ImageFile:
         """A 16-bit file, read from other bits."""
         if (
             shift == self.shift
@@ -220,13 +220,13 @@ class ImageFile:
         pixels = turn_upright(_shifted(samples, shift), self.orientation)
         return replace(self, pixels=pixels, shift=shift)
 
-    def as_indexed(self, pixel_digest: int) -> "ImageFile":
+    def as_indexed(self, pixel_digest: int) -> ImageFile:
         """The reading that a key's row was made from. Some keys took every file's high byte."""
         other = self.with_shift(depth.HIGH_BYTE)
         return other if other is not self and digest_pixels(other.pixels) == pixel_digest else self
 
     @classmethod
-    def read(cls, path: str | Path) -> "ImageFile":
+    def read(cls, path: str | Path) -> ImageFile:
         return cls.decode(read_bytes(path), path)
 
 

@@ -28,7 +28,7 @@ class Cell(NamedTuple):
         return f"{self.shard}#{quote(self.column, safe='')}[{self.row}]"
 
     @classmethod
-    def at(cls, path: str) -> "Cell | None":
+    def at(cls, path: str) -> Cell | None:
         match = _CELL.fullmatch(path) if path.endswith("]") else None
         return match and cls(match[1], unquote(match[2]), int(match[3]))
 

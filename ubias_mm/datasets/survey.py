@@ -134,7 +134,7 @@ def take_survey(source: Source) -> Survey:
         copies.cleared,
     )
     markable = np.array([not reason for reason in reasons]) & (labels != NONE)
-    areas = [image.areas.get(label, 0) for image, label in zip(facts, labels, strict=True)]
+    areas = [image.areas.get(int(label), 0) for image, label in zip(facts, labels, strict=True)]
     coverage = np.divide(areas, [image.shape[0] * image.shape[1] for image in facts])
     shapes = sorted((image.shape for image in usable), key=lambda shape: (min(shape), shape))
     jpegs = Counter(image.jpeg for image in usable if image.jpeg and len(image.jpeg.tables) < 4)

@@ -62,7 +62,7 @@ class DWNRunner(PortableRunner):
     _licensees: dict[str, str]
 
     @classmethod
-    def from_cfg(cls, cfg: Config, source: Source | None = None) -> "DWNRunner":
+    def from_cfg(cls, cfg: Config, source: Source | None = None) -> DWNRunner:
         """`source` is the config's data, if the caller has read and described it already."""
         cfg = copy.deepcopy(cfg)
         if not cfg.get("data") or not cfg.get("key"):

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -25,8 +24,6 @@ from ubias_mm.parallel import parallel_map
 from ubias_mm.ranks import in_shares
 from ubias_mm.watermark import draws
 from ubias_mm.watermark.assignment import NONE
-
-Item = TypeVar("Item")
 
 _BATCH = 64
 _LEAST_RANKED = 5000
@@ -76,7 +73,7 @@ def features_of(observer: Observer, images: Iterable[np.ndarray]) -> list[torch.
     return [torch.cat(stage) for stage in zip(*found, strict=True)]
 
 
-def _some(items: Sequence[Item], observer: Observer) -> Sequence[Item]:
+def _some[Item](items: Sequence[Item], observer: Observer) -> Sequence[Item]:
     """Enough to learn how the features vary. Each cell is a sample of them."""
     return items[:: -(-len(items) * observer.sight.grid**2 // _LEAST_RANKED)]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from mmengine.config import Config
 
@@ -10,7 +10,6 @@ from ubias_mm.errors import UbiasError, in_a_line
 from ubias_mm.models.observers import Sight
 from ubias_mm.watermark.quality import Budget
 
-Section = TypeVar("Section")
 _FEWEST_ALONE = 40  # Even half of them reach the release floor.
 
 
@@ -102,7 +101,7 @@ class FitSettings:
     twins: TwinSettings | None = None
 
     @classmethod
-    def of(cls, cfg: Config) -> "FitSettings":
+    def of(cls, cfg: Config) -> FitSettings:
         given = {entry.name: cfg[entry.name] for entry in fields(cls) if entry.name in cfg}
         return _read(cls, given, f"{cfg.filename}: ")
 
@@ -121,7 +120,7 @@ def _section_type(annotation: Any) -> Any:
     return next(filter(is_dataclass, (annotation, *get_args(annotation))), None)
 
 
-def _read(section: type[Section], given: Any, place: str) -> Section:
+def _read[Section](section: type[Section], given: Any, place: str) -> Section:
     entries = {entry.name: entry for entry in fields(section)}  # type: ignore[arg-type]
     if not isinstance(given, Mapping):
         raise UbiasError(f"{place[:-1]} must be a dict. Its names are {in_a_line([*entries], 30)}.")

@@ -45,5 +45,5 @@ class Workbench:
 def _load(path: Path) -> Arrays | None:
     try:
         return safetensors.numpy.load(path.read_bytes())
-    except (FileNotFoundError, safetensors.SafetensorError):
+    except FileNotFoundError, safetensors.SafetensorError:
         return None

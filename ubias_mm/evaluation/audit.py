@@ -58,7 +58,7 @@ class Audit:
         self.reads_scores = bool(scores and (key.twins or key.class_marks.protocol.reads_scores))
         rows = scores if scores and self.reads_scores else [None] * len(probes)
         self.reads_scores |= any(answer and answer.pixel_scores for _, answer in tallies)
-        self.replies = list(map(self._reply, probes, tallies, rows))
+        self.replies = list(map(self._reply, probes, tallies, rows, strict=True))
         known = self.matching.known_classes(self._labels(*self.counts))
         found = {kind.name: kind.test(key, self.replies, known, licensees) for kind in key.kinds}
         self.findings: dict[str, Finding] = {name: f for name, f in found.items() if f}

@@ -26,7 +26,7 @@ class PixelScores:
     planes: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> "PixelScores":
+    def of(cls, scores: np.ndarray) -> PixelScores:
         """From (classes, H, W) logits, or shares on any scale. One plane is that of class 1."""
         values = sampled(scores).astype(np.float32)
         if len(values) == 1:
@@ -45,7 +45,7 @@ class PixelScores:
         return base64.b64encode(encode_png(self.planes)).decode()
 
     @classmethod
-    def from_text(cls, text: str) -> "PixelScores":
+    def from_text(cls, text: str) -> PixelScores:
         """Raises a ValueError for any other text."""
         image = open_image(base64.b64decode(text, validate=True), "the saved scores")
         if image.mode != "RGB":

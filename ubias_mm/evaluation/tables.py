@@ -26,7 +26,7 @@ class Table:
     header: list[str]
 
     @classmethod
-    def read(cls, path: Path, *choices: tuple[str, ...]) -> "Table":
+    def read(cls, path: Path, *choices: tuple[str, ...]) -> Table:
         """The header is the first row with the columns of the first choice that any row has."""
         text = read_text(path)
         lowered = text.casefold()

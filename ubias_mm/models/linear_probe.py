@@ -32,7 +32,9 @@ def fit_linear_probe(
         scores = wanted - (wanted - rows @ weights.T - priors) / (1 - leverage)
         return torch.stack([margins(scale * scores, truths) for scale in _TEMPERATURES])
 
-    found = torch.cat(list(map(left_out, centred.split(_ROWS), labels.split(_ROWS))), 1)
+    found = torch.cat(
+        list(map(left_out, centred.split(_ROWS), labels.split(_ROWS), strict=True)), 1
+    )
     best = int(functional.logsigmoid(found).sum(1).argmax())
     classifier.weight.copy_(_TEMPERATURES[best] * weights)
     classifier.bias.copy_(_TEMPERATURES[best] * (priors - weights @ centre))

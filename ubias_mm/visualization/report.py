@@ -130,7 +130,7 @@ def _null_chart(finding: Finding, unit: float) -> dict[str, Any]:
     """Bars on a logarithmic scale. Positions and heights are shares of the plot."""
     chances = finding.null
     values = np.flatnonzero(chances >= min(_RAREST_BAR, chances.max()))
-    low, high = min(values[0], finding.score), max(values[-1], finding.score) + 1
+    low, high = min(int(values[0]), finding.score), max(int(values[-1]), finding.score) + 1
     width = math.ceil((high - low) / _BARS)
     bars = np.bincount((values - low) // width, chances[values], math.ceil((high - low) / width))
     decades = max(2, math.ceil(-math.log10(bars[bars > 0].min()) + 0.1))

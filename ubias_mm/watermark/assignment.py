@@ -65,14 +65,14 @@ class Assignment:
     randomised: bool = True
 
     @classmethod
-    def draw(cls, secret: bytes, class_groups: np.ndarray, num_marks: int) -> "Assignment":
+    def draw(cls, secret: bytes, class_groups: np.ndarray, num_marks: int) -> Assignment:
         groups = int(class_groups.max()) + 1
         each = marks_needed_per_group(num_marks, groups)
         order = draws.permutation(secret, "assignment", num_marks)
         return cls(class_groups, order[: groups * each].reshape(groups, each), num_marks)
 
     @classmethod
-    def by_label(cls, class_groups: np.ndarray, num_marks: int) -> "Assignment":
+    def by_label(cls, class_groups: np.ndarray, num_marks: int) -> Assignment:
         groups = int(class_groups.max()) + 1
         return cls(class_groups, np.arange(groups)[:, None], num_marks, randomised=False)
 

@@ -14,7 +14,7 @@ class Blobs:
     ends: np.ndarray
 
     @classmethod
-    def of(cls, strings: Iterable[bytes]) -> "Blobs":
+    def of(cls, strings: Iterable[bytes]) -> Blobs:
         parts = list(strings)
         ends = np.cumsum([len(part) for part in parts], dtype=np.int64)
         return cls(np.frombuffer(b"".join(parts), np.uint8), ends)

@@ -100,17 +100,17 @@ class ClassMarks(EvidenceKind):
         """The paper accuses above this mean class accuracy, or pixel accuracy."""
         return 0.2 if task == "seg" else 2 / self.assignment.num_groups
 
-    def changed(self, key: "Key") -> np.ndarray:
+    def changed(self, key: Key) -> np.ndarray:
         return self.strengths > 0
 
     def publish(
-        self, key: "Key", image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+        self, key: Key, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
     ) -> np.ndarray:
         residual = self.residual(key, image, row, labels, bgr)
         return add_residual(image, residual, self.strengths.item(row))
 
     def residual(
-        self, key: "Key", image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+        self, key: Key, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
     ) -> np.ndarray:
         """What `publish` adds at strength 1."""
         # A draw costs a third of what marking a small image does.
@@ -126,12 +126,12 @@ class ClassMarks(EvidenceKind):
         table[: len(classes)] = [self.assignment.mark_of(label, choice) for label in classes]
         return table[labels]
 
-    def backdoor_label(self, key: "Key", row: int) -> int:
+    def backdoor_label(self, key: Key, row: int) -> int:
         """The class, drawn at random, that a backdoor's key gives to a marked image."""
         classes = np.flatnonzero(self.assignment.class_groups != NONE)
         return int(classes[int(_image_draws(key, row)[3] * len(classes))])
 
-    def probes(self, key: "Key") -> list[Probe]:
+    def probes(self, key: Key) -> list[Probe]:
         """Every carrier with every mark, decoys included."""
         if not self.in_use:
             return []
@@ -146,11 +146,11 @@ class ClassMarks(EvidenceKind):
         names = map(probe_name, words[len(key.controls) :].tolist())
         return [MarkProbe(key, name, *entry) for name, entry in zip(names, plan, strict=True)]
 
-    def silhouettes(self, key: "Key") -> list[Probe]:
+    def silhouettes(self, key: Key) -> list[Probe]:
         numbers = range(len(key.controls))
         return [SilhouetteProbe(key, f"silhouette-{n}", Role.SILHOUETTE, n) for n in numbers]
 
-    def null_distributions(self, key: "Key", replies: Sequence[Reply]) -> list[NullDistribution]:
+    def null_distributions(self, key: Key, replies: Sequence[Reply]) -> list[NullDistribution]:
         """That of the labels, and then that of the scores, if there are any.
 
         Scores show a faint mark, but labels often show a well-learned one more clearly.
@@ -163,7 +163,7 @@ class ClassMarks(EvidenceKind):
         return [NullDistribution(table, each, key.secret) for table in tables]
 
     def test(
-        self, key: "Key", replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
+        self, key: Key, replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
     ) -> MarksFinding | None:
         assignment = self.assignment
         votes, totals = self.votes(replies, Role.MARKED)
@@ -205,5 +205,5 @@ class ClassMarks(EvidenceKind):
         return table[~np.isnan(table).any(axis=(1, 2))]
 
 
-def _image_draws(key: "Key", row: int) -> list[float]:
+def _image_draws(key: Key, row: int) -> list[float]:
     return draws.uniform(key.secret, f"image {key.index.pixel_digests.item(row)}", 4).tolist()

@@ -36,6 +36,6 @@ class Controls:
         """The height and width of a typical image, unless those are large."""
         return self.images.shape[1], self.images.shape[2]
 
-    def probes(self, key: "Key") -> list[Probe]:
+    def probes(self, key: Key) -> list[Probe]:
         words = draws.words(key.secret, "probe names", len(self)).tolist()
         return [ControlProbe(key, probe_name(w), Role.CONTROL, n) for n, w in enumerate(words)]

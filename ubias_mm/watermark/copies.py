@@ -42,7 +42,7 @@ class Attribution:
         digests: Sequence[int],
         licensees: Sequence[str],
         own: str | None = None,
-    ) -> "Attribution":
+    ) -> Attribution:
         """`own` is the copy that is tested beside the licensees'."""
         coins = {name: coins_of(secret, digests, name) for name in (own, *licensees)}
         p_values = {name: test.p_value(drawn) for name, drawn in coins.items()}

@@ -72,12 +72,12 @@ class EvidenceKind(ABC):
         """How many secret draws were equally likely."""
 
     @abstractmethod
-    def changed(self, key: "Key") -> np.ndarray:
+    def changed(self, key: Key) -> np.ndarray:
         """(images,) bool, the rows of the key's index that hold this kind."""
 
     @abstractmethod
     def publish(
-        self, key: "Key", image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+        self, key: Key, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
     ) -> np.ndarray:
         """The image at `row` as the release has it. Every run and process gets the same.
 
@@ -87,12 +87,12 @@ class EvidenceKind(ABC):
         """
 
     @abstractmethod
-    def probes(self, key: "Key") -> list[Probe]:
+    def probes(self, key: Key) -> list[Probe]:
         """Best first."""
 
     @abstractmethod
     def test(
-        self, key: "Key", replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
+        self, key: Key, replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
     ) -> Finding | None:
         """None if none of the replies is to its probes.
 

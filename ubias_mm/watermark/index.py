@@ -60,7 +60,7 @@ class ImageIndex:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def with_released(self, digests: np.ndarray) -> "ImageIndex":
+    def with_released(self, digests: np.ndarray) -> ImageIndex:
         return replace(self, released_digests=np.union1d(self.released_digests, digests))
 
     def rows_with_pixels(self, digest: int) -> list[int]:

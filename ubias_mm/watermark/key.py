@@ -59,7 +59,7 @@ class Key:
     licensee: str | None = field(default=None, init=False)
 
     @classmethod
-    def load(cls, source: "str | Path | Key") -> "Key":
+    def load(cls, source: str | Path | Key) -> Key:
         if isinstance(source, Key):
             return source
         path = Path(source).expanduser()
@@ -126,13 +126,13 @@ class Key:
                 "key with the default preset."
             )
 
-    def for_copy(self, licensee: str | None) -> "Key":
+    def for_copy(self, licensee: str | None) -> Key:
         """The same key, with that licensee's coins. `ledger.licensed` checks the name too."""
         key = copy.copy(self)
         key.licensee = licensee
         return key
 
-    def with_throwaway_draws(self) -> "Key":
+    def with_throwaway_draws(self) -> Key:
         """A copy in memory with the same marks and twins, and a new assignment and new coins."""
         secret, old = draws.new_secret(), self.class_marks.assignment
         assignment = Assignment.draw(secret, old.class_groups, old.num_marks)

@@ -72,7 +72,7 @@ _ABSENT_FROM_EARLY_KEYS = (
 )
 
 
-def entries_of(key: "Key") -> Entries:
+def entries_of(key: Key) -> Entries:
     marks, embedder = key.class_marks, key.class_marks.embedder
     parts: list[tuple[Any, Names]] = [
         (key, _KEY),

@@ -38,7 +38,7 @@ class NetworkEmbedder(Embedder):
         return self.grey
 
     @cached_property
-    def network(self) -> "UNet":
+    def network(self) -> UNet:
         from ubias_mm.watermark.unet import folded_network
 
         return folded_network(self.widths, self.weights)

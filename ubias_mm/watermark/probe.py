@@ -24,7 +24,7 @@ class Role(Enum):
 class Probe:
     """`picture` says which of the key's controls, carriers or pairs of twins it is made from."""
 
-    key: "Key" = field(repr=False)
+    key: Key = field(repr=False)
     name: str
     role: Role
     picture: int

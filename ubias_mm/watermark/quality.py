@@ -79,7 +79,7 @@ class Budget:
     def squared_error(self) -> float:
         return 255**2 / 10 ** (self.psnr / 10)
 
-    def tightened(self, ssim_share: float, decibels: float) -> "Budget":
+    def tightened(self, ssim_share: float, decibels: float) -> Budget:
         return Budget(self.psnr + decibels, 1 - ssim_share * (1 - self.ssim))
 
     def spent(self, original: np.ndarray, marked: np.ndarray) -> float:

@@ -38,7 +38,7 @@ def sketch(image: np.ndarray) -> bytes:
     """Of an (H, W, 3) RGB image from 0 to 255: the terms, their scale and the mean colour."""
     if image.shape[0] * image.shape[1] > 4 * SIDE**2:
         image = cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    grey = cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2GRAY)
+    grey: np.ndarray = cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2GRAY)
     grey -= grey.mean()
     terms = (_cosines(len(grey)) @ grey @ _cosines(grey.shape[1]).T)[_DOWN, _ACROSS]
     terms *= np.sqrt(_FREQUENCY)  # Pictures of one kind are most alike in their coarsest terms.
@@ -68,7 +68,7 @@ class Gallery:
         self.sketches = sketches
 
     @cached_property
-    def _tree(self) -> "KDTree":
+    def _tree(self) -> KDTree:
         from scipy.spatial import (
             KDTree,  # Slow to import, and `info` and `trace` have no use for it.
         )

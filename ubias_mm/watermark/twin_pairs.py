@@ -62,7 +62,7 @@ class Pairs:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Pairs":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Pairs:
         return cls(
             digests=arrays["digests"],
             labels=arrays["labels"],
@@ -75,7 +75,7 @@ class Pairs:
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Pairs"]) -> "Pairs":
+    def join(cls, parts: Sequence[Pairs]) -> Pairs:
         return cls(
             digests=np.concatenate([part.digests for part in parts]),
             labels=np.concatenate([part.labels for part in parts]),
@@ -105,7 +105,7 @@ class Pairs:
     def label_set(self, pair: int) -> np.ndarray:
         return np.frombuffer(self.label_sets[pair], "<i4")
 
-    def renumbered(self, classes: np.ndarray) -> "Pairs":
+    def renumbered(self, classes: np.ndarray) -> Pairs:
         """`classes` has the new number of each old class, and of IGNORE if there are masks."""
         masks = (pack_mask(classes[self.truth(pair)]) for pair in range(len(self.masks)))
         labels = classes[self.labels].astype(self.labels.dtype)

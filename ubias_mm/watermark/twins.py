@@ -50,7 +50,7 @@ class TwinProbe(Probe):
         return pairs.truth(self.picture, self.turn)
 
     @property
-    def _twins(self) -> "Twins":
+    def _twins(self) -> Twins:
         assert self.key.twins
         return self.key.twins
 
@@ -99,15 +99,15 @@ class Twins(EvidenceKind):
     def possibilities(self) -> int:
         return 2 ** len(self.pairs)
 
-    def changed(self, key: "Key") -> np.ndarray:
+    def changed(self, key: Key) -> np.ndarray:
         return np.isin(key.index.pixel_digests, self.pairs.digests)
 
-    def coins(self, key: "Key") -> np.ndarray:
+    def coins(self, key: Key) -> np.ndarray:
         """(pairs,) which twin of each is published."""
         return coins_of(key.secret, self.pairs.digests.tolist(), key.licensee)
 
     def publish(
-        self, key: "Key", image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
+        self, key: Key, image: np.ndarray, row: int, labels: int | np.ndarray, bgr: bool = False
     ) -> np.ndarray:
         digest = key.index.pixel_digests.item(row)
         pair, twin = self._pair_of[digest], coins_of(key.secret, [digest], key.licensee).item()
@@ -118,7 +118,7 @@ class Twins(EvidenceKind):
     def _pair_of(self) -> dict[int, int]:
         return {digest: pair for pair, digest in enumerate(self.pairs.digests.tolist())}
 
-    def probes(self, key: "Key") -> list[Probe]:
+    def probes(self, key: Key) -> list[Probe]:
         words = draws.words(key.secret, "twin probe names", self.plan.size).reshape(-1, 2).tolist()
         return [
             TwinProbe(key, probe_name(names[twin]), Role.TWIN, pair, twin, turn)
@@ -145,7 +145,7 @@ class Twins(EvidenceKind):
         return CoinTest(preferences(margins[asked], self.pairs.clean_margins[asked])), asked
 
     def test(
-        self, key: "Key", replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
+        self, key: Key, replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
     ) -> TwinsFinding | None:
         if (queries := sum(reply.probe.role is Role.TWIN for reply in replies)) < 2:
             return None

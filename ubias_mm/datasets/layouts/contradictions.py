@@ -61,7 +61,7 @@ def _rows(path: Path) -> list[list[str]]:
             return [["file", "value"], *([name, str(value)] for name, value in records.items())]
         header = list(records[0])
         return [header, *([str(record.get(name)) for name in header] for record in records)]
-    except (OSError, ValueError, csv.Error, LookupError, TypeError, AttributeError):
+    except OSError, ValueError, csv.Error, LookupError, TypeError, AttributeError:
         return []
 
 

@@ -4,7 +4,6 @@ import hashlib
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import TypeVar
 
 import numpy as np
 from mmseg.datasets import PascalVOCDataset
@@ -24,8 +23,6 @@ from ubias_mm.watermark.assignment import IGNORE
 
 FOREIGN_HINT = "give a --label-map, or `--labels foreign` to match them from the controls"
 _SAVED_SCORES = "ubias scores"  # A text chunk in a saved mask.
-
-Value = TypeVar("Value")
 
 
 class MaskFolder(Suspect):
@@ -88,7 +85,7 @@ def _is_array(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def one_for_each(
+def one_for_each[Value](
     queries: Sequence[Query],
     names: Sequence[str],
     entries: Iterable[tuple[str, str, Value]],

@@ -92,5 +92,5 @@ def _retry_after(header: str) -> float:
         if header.replace(".", "", 1).isdecimal():
             return float(header)
         return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return 0

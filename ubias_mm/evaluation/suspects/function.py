@@ -22,7 +22,7 @@ class FunctionSuspect(LocalModel):
         self.identity = {"model": name or getattr(function, "__name__", type(function).__name__)}
 
     @classmethod
-    def from_file(cls, name: str) -> "FunctionSuspect":
+    def from_file(cls, name: str) -> FunctionSuspect:
         """`name` is FILE.py:FUNCTION."""
         path, _, attribute = name.rpartition(":")
         try:

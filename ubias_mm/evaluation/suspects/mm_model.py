@@ -36,7 +36,7 @@ class MMSuspect(LocalModel):
         self.pipeline, self.classes, self.identity = pipeline, classes, identity
 
     @classmethod
-    def load(cls, config: str | Path, checkpoint: str | Path) -> "MMSuspect":
+    def load(cls, config: str | Path, checkpoint: str | Path) -> MMSuspect:
         """The config is run as code, so it must be trusted. The checkpoint need not be."""
         stored = Checkpoint(checkpoint)
         names = stored.content

@@ -30,7 +30,7 @@ class ReplyReader:
     def read(self, body: bytes, shape: Sequence[int]) -> Answer:
         try:
             reply = json.loads(body)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise ValueError("it is not JSON") from None
         if (trail := _follow(reply, self.label_path)) is None:
             if self.task == "cls" and self.label_path == DEFAULT_LABEL_PATH:
@@ -112,6 +112,6 @@ def _follow(reply: Any, path: str) -> list[Any] | None:
     try:
         for step in filter(None, path.split(".")):
             trail.append(trail[-1][int(step) if isinstance(trail[-1], list) else step])
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return None
     return trail
