@@ -81,12 +81,18 @@ SEVERAL = [["a", "b"], ["a"], ["b"], []]
         "id,Finding Labels\n" + rows("{n},{label}\n", map("|".join, SEVERAL)),
         "id,tags\n" + rows("{n},{label}\n", map(" ".join, SEVERAL)),
         "id,labels\n" + rows('{n},"{label}"\n', SEVERAL),
-        "id,a,b\n0,1,1\n1,1,-1.0\n2,,1.0\n3,0,0\n",
+        "id,a,b\n0,1,1\n1,1.00E+00,-1.0\n2,,1.0\n3,0,0\n",
     ],
 )
 def test_several_labels_are_read(tmp_path, text):
     source = read_source(kaggle(tmp_path, text))
     assert source.multilabel and labels_of(source) == SEVERAL
+
+
+def test_a_stray_cell_is_reported_and_its_class_does_not_vanish(tmp_path):
+    text = "id,a,b,c\n" + rows("{n},{label}\n", ["1,0,1", "0,1,0"] * 5 + ["#N/A,1,0"])
+    with pytest.raises(UbiasError, match="line 12: '#N/A' is neither 0 nor 1"):
+        read_source(kaggle(tmp_path, text, 11))
 
 
 def test_a_space_in_a_name_is_no_separator(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,8 +14,7 @@ from ubias_mm.datasets.layouts.request import Request
 from ubias_mm.datasets.layouts.unsupported import SUPPORTED
 from ubias_mm.errors import UbiasError, in_a_line
 
-_FLAGS = {"": False, "0": False, "-1": False, "-1.0": False, "false": False, "no": False}
-_FLAGS |= {"1": True, "true": True, "yes": True}
+_FLAG_WORDS = {"": 0, "false": 0, "no": 0, "true": 1, "yes": 1}
 _BOX_WORDS = frozenset(("bbox", "bboxes", "boxes", "xmin", "ymin", "objects"))
 _PLURALS = frozenset(("labels", "classes", "tags"))
 
@@ -109,9 +109,19 @@ def _text(value: Any) -> str:
     return text if (number := whole_number(text)) is None else str(number)
 
 
+def _flag(value: Any) -> bool | None:
+    """A blank or uncertain (-1) cell counts as absent. None is for any other value."""
+    text = _text(value).casefold()
+    with suppress(ValueError):
+        if (number := float(_FLAG_WORDS.get(text, text))) in (-1, 0, 1):
+            return number == 1
+    return None
+
+
 def _is_flag(values: Sequence[Any]) -> bool:
-    found = {_FLAGS.get(_text(value).casefold()) for value in values}
-    return None not in found and any(map(_text, values))
+    """A few stray cells must be reported, and not make a class vanish."""
+    strays = sum(_flag(value) is None for value in values)
+    return 10 * strays <= len(values) and any(map(_text, values))
 
 
 def _say_the_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
@@ -120,10 +130,9 @@ def _say_the_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
 
 
 def _from_flags(table: Candidates, columns: Sequence[str]) -> list[tuple[int, ...]]:
-    """A blank or uncertain (-1) cell counts as absent."""
     rows = []
     for place, cells in enumerate(zip(*map(table.values, columns), strict=True)):
-        flags = [_FLAGS.get(_text(cell).casefold()) for cell in cells]
+        flags = list(map(_flag, cells))
         if None in flags:
             raise UbiasError(
                 f"{table.where(place)}: {cells[flags.index(None)]!r} is neither 0 nor 1. With "
@@ -158,10 +167,11 @@ def _from_one_column(
     classes = sorted(found, key=lambda name: (int(name) if name.isdecimal() else -1, name))
     spellings: dict[str, str] = {}
     for name in classes:
-        if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+        spelling = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        if (other := spellings.setdefault(spelling, name)) != name:
             raise UbiasError(
-                f"{table.place}: the labels {other!r} and {name!r} differ only in case or "
-                "spacing. Spell them alike, or tell them apart."
+                f"{table.place}: the labels {other!r} and {name!r} differ only in how they "
+                "are typed. Spell them alike, or tell them apart."
             )
     labels = {name: label for label, name in enumerate(classes)}
     return classes, [tuple(sorted({labels[part] for part in cell})) for cell in cells]
