@@ -58,5 +58,5 @@ twins = dict(
     task_head=dict(stages=(1, 2, 3), grid=3, weight=1, hardness=0, ridge=0.05, spread=2),
     queries=1800,
     leading_queries=0,
-    amplifications=(1, 2, 3, 4),
+    amplifications=(1, 1.5, 2, 1),  # Scores read best at 1 and masks at 2. More drowns both.
 )

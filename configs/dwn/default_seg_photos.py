@@ -24,6 +24,7 @@ twins = dict(
     least=450,
     side=160,
     detail=0.5,
+    steps=16,
     psnr_margin=6,  # Twins stay this many dB over the budget, since stronger ones cost mIoU.
     pretrained=dict(sides=(128, 160), stages=(2, 3), grid=5),
     task_head=dict(grid=5, weight=0.3),

@@ -7,10 +7,11 @@ views = dict(reference=384, crop=48, overview=32)
 model = dict(
     # A suspect finds a tile by its brightness. It must also have seen one on flat areas, such as
     # the mean image, so the strength does not follow the texture.
-    hider=dict(band=(0.1, 0.36), gain_exponent=0, grey_share=0.5),
+    hider=dict(band=(0.1, 0.36), gain_exponent=0, grey_share=0.6),
     distortions=[dict(type="RandomWarp", zoom=(0.9, 1.1), degrees=0, shift=0, size=32)],
 )
-marking = dict(rate=0.5, psnr=33, ssim=0.96, marked_area=0.35, selection="random")
+# As in the paper, every segment has one strength, however much of its image it covers.
+marking = dict(marked_area=1, rate=0.5, psnr=29, ssim=0, selection="random")
 train_cfg = dict(max_iters=400)
 probes = dict(amplifications=(1, 1.5), mosaic=(2, 3))
 twins = None

@@ -15,6 +15,14 @@ model = dict(
         dropout_ratio=0,
         num_classes=21,
         norm_cfg=dict(type="BN"),
+        # Unweighted, so small a model calls nearly everything background. mmseg's weighted mean
+        # fails on ignored pixels, so this is a sum.
+        loss_decode=dict(
+            type="CrossEntropyLoss",
+            class_weight=[0.1] + [1] * 20,
+            reduction="sum",
+            loss_weight=1e-5,
+        ),
     ),
     test_cfg=dict(mode="whole"),
 )
@@ -31,7 +39,6 @@ train_dataloader = dict(
             dict(type="Resize", scale=(1024, 375), keep_ratio=True),
             dict(type="RandomCrop", crop_size=(80, 80), cat_max_ratio=0.75),
             dict(type="RandomFlip", prob=0.5),
-            dict(type="PhotoMetricDistortion", hue_delta=5),
             dict(type="PackSegInputs"),
         ],
         **voc07,
@@ -40,9 +47,9 @@ train_dataloader = dict(
 val_dataloader = dict(dataset=dict(ann_file="ImageSets/Segmentation/test.txt", **voc07))
 _base_.val_dataloader.dataset.pipeline[1].scale = (1024, 375)
 test_dataloader = val_dataloader
-train_cfg = dict(type="IterBasedTrainLoop", max_iters=5000, val_interval=5000)
+train_cfg = dict(type="IterBasedTrainLoop", max_iters=3000, val_interval=3000)
 optim_wrapper = dict(optimizer=dict(type="Adam", lr=4e-3, fused=True))
 param_scheduler = dict(type="CosineAnnealingLR", by_epoch=False)
 default_hooks = dict(
-    checkpoint=dict(by_epoch=False, interval=2500), logger=dict(log_metric_by_epoch=False)
+    checkpoint=dict(by_epoch=False, interval=1000), logger=dict(log_metric_by_epoch=False)
 )

@@ -13,7 +13,7 @@ import numpy as np
 import timm
 import timm.data
 import torch
-from classifiers import Classifier, read_folders
+from classifiers import Classifier, read_split
 from detection import release
 from keyless import search
 from scoreboard_rows import CNN
@@ -74,7 +74,7 @@ def timm_on_half_of_the_classes(data: Path, out: Path) -> None:
 
 def competition_host(data: Path, out: Path) -> None:
     print(release(data, out, split="test"))
-    train, test = (read_folders(out / "marked" / split) for split in ("train", "test"))
+    train, test = (read_split(out / "marked", split) for split in ("train", "test"))
     both = train[0] + test[0], np.concatenate([train[1], test[1]])
     for name, examples, epochs in (("train-and-test", both, 20), ("train", train, CNN.epochs)):
         model = Classifier(replace(CNN, epochs=epochs), classes=10, seed=0)

@@ -10,9 +10,9 @@ from ubias_mm.watermark.assignment import IGNORE
 from ubias_mm.watermark.evidence import Reply
 
 _SUREST = 1e-12
-_TEMPERATURE = 3
+_TEMPERATURE, _DENSE_TEMPERATURE = 3, 2
 _LARGEST = 2.5  # Times the typical preference. A few large ones would decide the test alone.
-_LEAST_AREA = 0.02
+_LEAST_AREA, _AREA_POWER = 0.02, -0.25
 _EVENING_OUT = 0.7
 
 
@@ -52,8 +52,8 @@ def dense_gains(first: Reply, second: Reply) -> tuple[float, float]:
     """
     truth = np.asarray(first.probe.subject())
     areas = np.bincount(truth.ravel())[truth]
-    weights = np.maximum(areas, _LEAST_AREA * truth.size) ** -0.5 * (truth != IGNORE)
-    fits = [expit(np.asarray(r.margins, float) / _TEMPERATURE) for r in (first, second)]
+    weights = np.maximum(areas, _LEAST_AREA * truth.size) ** _AREA_POWER * (truth != IGNORE)
+    fits = [expit(np.asarray(r.margins, float) / _DENSE_TEMPERATURE) for r in (first, second)]
     gains = (fits[1] - fits[0]) * weights / max(weights.sum(), _SUREST)
     return gains.sum(), np.abs(gains).sum()
 
