@@ -15,7 +15,7 @@ from ubias_mm.apis.rehearse import Rehearsal, rehearse
 from ubias_mm.apis.trace import Trace, trace
 from ubias_mm.apis.train import test, train
 from ubias_mm.apis.verify import verify
-from ubias_mm.datasets.augmentation import RandomNearestAffine
+from ubias_mm.datasets.augmentation import RandomGridCrop, RandomNearestAffine
 from ubias_mm.datasets.marked_dataset import MarkedDataset
 from ubias_mm.datasets.transforms import EmbedSegWatermark, EmbedWatermark
 from ubias_mm.engine.verification_hook import WatermarkVerificationHook
@@ -39,6 +39,7 @@ __all__ = [
     "MarkedDataset",
     "MarkedTestSet",
     "ProbeDataset",
+    "RandomGridCrop",
     "RandomNearestAffine",
     "Rehearsal",
     "Trace",

@@ -1,5 +1,5 @@
 # A suspect for the paper's rule on two CPU cores. As in the paper it trains from scratch, and it
-# sees the images at about their own size, so 8x8 tiles reach it.
+# sees the images at their own size and on one grid, so a tile always looks the same to it.
 _base_ = ["../_base_/runtime.py", "../_base_/voc.py"]
 
 model = dict(
@@ -36,8 +36,7 @@ train_dataloader = dict(
         pipeline=[
             dict(type="LoadImageFromFile"),
             dict(type="LoadAnnotations"),
-            dict(type="Resize", scale=(1024, 375), keep_ratio=True),
-            dict(type="RandomCrop", crop_size=(80, 80), cat_max_ratio=0.75),
+            dict(type="RandomGridCrop", step=8, crop_size=(80, 80), cat_max_ratio=0.75),
             dict(type="RandomFlip", prob=0.5),
             dict(type="PackSegInputs"),
         ],
@@ -45,7 +44,7 @@ train_dataloader = dict(
     ),
 )
 val_dataloader = dict(dataset=dict(ann_file="ImageSets/Segmentation/test.txt", **voc07))
-_base_.val_dataloader.dataset.pipeline[1].scale = (1024, 375)
+del _base_.val_dataloader.dataset.pipeline[1]  # The Resize.
 test_dataloader = val_dataloader
 train_cfg = dict(type="IterBasedTrainLoop", max_iters=3000, val_interval=3000)
 optim_wrapper = dict(optimizer=dict(type="Adam", lr=4e-3, fused=True))

@@ -137,3 +137,15 @@ def test_an_extension_renumbers_the_stored_masks(scenes, tmp_path):
     assert np.array_equal(new.twins.pairs.truth(7), swap[old.twins.pairs.truth(7)])
     mirrored = resize(old.twins.pairs.truth(7, turn=1), (48, 64), is_mask=True)[:, ::-1]
     assert any(np.array_equal(mirrored, scene_mask(number)) for number in range(3))
+
+
+def test_few_twins_on_objects_are_stronger(tmp_path):
+    def psnr(name, mask_of):
+        data = write_pairs(tmp_path / name / "data", mask_of, 50)
+        options = ALONE | {"twins.psnr_margin": 12, "twins.steps": 1}
+        key = quick_fit(data, tmp_path / name / "key", 0.8, options)
+        with_objects = sum(key.twins.pairs.truth(pair).any() for pair in range(40))
+        return mark(data, tmp_path / name / "out", key).psnr, with_objects
+
+    many, few = psnr("many", scene_mask), psnr("few", lambda n: scene_mask(n) * (n % 5 == 0))
+    assert (many[1], few[1]) == (40, 10) and many[0] > few[0] + 3

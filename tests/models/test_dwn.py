@@ -7,7 +7,7 @@ import torch
 from mmengine.registry import MODELS
 
 from tests.support import picture, scene_mask, seeded_secret
-from ubias_mm import RandomNearestAffine, UbiasError
+from ubias_mm import RandomGridCrop, RandomNearestAffine, UbiasError
 from ubias_mm.datasets.pipelines import load_config, packaged_config
 from ubias_mm.models import FringeHider, RandomWarp, TileHider, TimmFeatures, UNetHider
 from ubias_mm.models.batches import to_batch
@@ -208,3 +208,21 @@ def test_the_papers_warps_repeat_the_border_and_shear_by_degrees():
     image = picture(0)
     sheared = RandomNearestAffine(0, 0, 0.1, 0)(dict(img=image))["img"]
     assert np.abs(sheared - image.astype(int)).max() <= 4
+
+
+def test_aligned_tiles_are_the_same_in_every_image():
+    hider = TileHider(
+        cells=8, aligned=True, gain_exponent=0, num_marks=2, amplitude=5, short_side=32
+    )
+    small, large = (
+        hider.export().residual(picture(0, shape), 1, offset)
+        for shape, offset in (((16, 16), (0.1, 0.9)), ((200, 300), (0.5, 0.3)))
+    )
+    assert small.std() > 4 and np.allclose(small, large[80:96, 8:24], atol=1e-3)
+
+
+def test_a_grid_crop_starts_on_the_grid():
+    ramp = np.indices((50, 70)).transpose(1, 2, 0).astype(np.uint8)
+    crop = RandomGridCrop(step=8, crop_size=16)
+    corners = np.array([crop(dict(img=ramp))["img"][[0, -1], [0, -1]] for _ in range(30)])
+    assert corners[:, 0].any() and (corners % 8 == [[0], [7]]).all()

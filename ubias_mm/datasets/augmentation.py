@@ -1,4 +1,4 @@
-"""The augmentation that the paper's suspects train with."""
+"""The augmentations that the paper's suspects train with."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmengine.registry import TRANSFORMS
+from mmseg.datasets import RandomCrop
 
 
 @TRANSFORMS.register_module()
@@ -42,3 +43,21 @@ class RandomNearestAffine(BaseTransform):
             borderMode=cv2.BORDER_REPLICATE,
         )
         return results
+
+
+@TRANSFORMS.register_module()
+class RandomGridCrop(RandomCrop):
+    """mmseg's RandomCrop, with its corner on a grid of `step` pixels.
+
+    A network of that stride then sees each pixel as it would in the whole image, at a fraction of
+    the cost.
+    """
+
+    def __init__(self, step: int, **crop: Any) -> None:
+        super().__init__(**crop)
+        self.step = step
+
+    def crop(self, img: np.ndarray, crop_bbox: tuple[int, int, int, int]) -> np.ndarray:
+        top, bottom, left, right = crop_bbox
+        up, back = top % self.step, left % self.step
+        return img[top - up : bottom - up, left - back : right - back]

@@ -1,5 +1,6 @@
 """The entries of a DWN config that steer `fit`, typed. configs/dwn/ explains their values."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from typing import Any, get_args
@@ -10,6 +11,7 @@ from ubias_mm.errors import UbiasError, in_a_line
 from ubias_mm.models.observers import Sight
 from ubias_mm.watermark.quality import Budget
 
+_ENOUGH_PAIRS = 200
 _FEWEST_ALONE = 40  # Even half of them reach the release floor.
 
 
@@ -86,6 +88,11 @@ class TwinSettings:
     alone: int = 0
     background_gain: float = 1
     psnr_margin: float = 0
+
+    def margin_for(self, pairs: int) -> float:
+        """Fewer pairs must each show more, so they share the energy that enough of them have."""
+        shortfall = 10 * math.log10(_ENOUGH_PAIRS / max(pairs, 1))
+        return max(0, self.psnr_margin - max(0, shortfall))
 
     def take_all(self, changed: int) -> bool:
         """Class marks would get too few images to be learned, and twins give a verdict alone."""

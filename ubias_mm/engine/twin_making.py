@@ -48,11 +48,13 @@ def make_twins(
     observers, hardness = prepare_observers(inputs, settings, total, losses)
     priority = hardness if marking.selection == "hardest" else random_order
     rounds = -(-settings.queries // (2 * total))
+    useful = min(total, int((survey.markable & survey.has_objects).sum()))
+    useful += len(earlier.pairs) if earlier else 0
     maker = PairMaker(
         survey,
         settings,
         observers,
-        marking.budget.tightened(settings.ssim_share, settings.psnr_margin),
+        marking.budget.tightened(settings.ssim_share, settings.margin_for(useful)),
         side=earlier.side if earlier else min(settings.side, *survey.shape),
         amplifications=earlier.amplifications if earlier else settings.amplifications[:rounds],
     )

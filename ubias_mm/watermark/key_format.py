@@ -59,7 +59,11 @@ _EMBEDDERS: dict[str, tuple[type, Names]] = {
             "profiles colours masking_contrast amplitude",
             dict(short_side="reference"),
         ),
-        (TileEmbedder, "tiles period gain_exponent amplitude", dict(short_side="reference")),
+        (
+            TileEmbedder,
+            "tiles period gain_exponent amplitude aligned",
+            dict(short_side="reference"),
+        ),
         (NetworkEmbedder, "pictures weights widths mean_colour skip grey", {}),
         (BlendEmbedder, "pictures opacities grey relabels", {}),
     )
@@ -67,7 +71,7 @@ _EMBEDDERS: dict[str, tuple[type, Names]] = {
 _TWINS = _under("twins.", "side", "amplifications", "plan", "leading_queries", "version")
 _PAIRS = "twins.pairs."
 _ABSENT_FROM_EARLY_KEYS = (
-    *("dataset", "created"),
+    *("dataset", "created", "embedder.aligned"),
     *("index.sketches", "index.cleared_digests", "protocol.handicaps"),
 )
 

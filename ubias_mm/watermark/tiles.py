@@ -1,5 +1,6 @@
 """Marks that are a tile, repeated over the image and stronger where there is texture."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -30,6 +31,7 @@ class TileEmbedder(Embedder):
         short_side: Tiles grow and shrink with images of other sizes, and so outlive a resize.
         gain_exponent: See `local_gain`.
         amplitude: The residual's root mean square at strength 1, in grey levels.
+        aligned: As in the paper, tiles keep their size and start at every image's corner.
     """
 
     kind = "tiles"
@@ -39,6 +41,7 @@ class TileEmbedder(Embedder):
     short_side: int
     gain_exponent: float
     amplitude: float
+    aligned: bool | None = None
     _rendered: dict[tuple[int, int], np.ndarray] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -48,6 +51,8 @@ class TileEmbedder(Embedder):
     @property
     def working_side(self) -> float:
         """`short_side`, or more if a cell would have under two pixels."""
+        if self.aligned:
+            return math.inf
         return self.short_side * max(1, 2 * self.tiles.shape[1] / self.period)
 
     def _shrink(self, image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -69,6 +74,8 @@ class TileEmbedder(Embedder):
         return cv2.multiply(pattern, cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB), scale=scale)
 
     def _pattern(self, mark: int, shape: tuple[int, ...], offset: Sequence[float]) -> np.ndarray:
+        if self.aligned:
+            return repeat(self._tile_block(mark, self.period), shape)
         period = max(4, round(self.period * min(shape) / self.short_side))
         top, left = int(offset[0] * period), int(offset[1] * period)
         tile = self._tile_block(mark, period)[top : top + period, left : left + period]

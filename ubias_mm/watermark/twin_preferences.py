@@ -13,7 +13,7 @@ _SUREST = 1e-12
 _TEMPERATURE, _DENSE_TEMPERATURE = 3, 2
 _LARGEST = 2.5  # Times the typical preference. A few large ones would decide the test alone.
 _LEAST_AREA, _AREA_POWER = 0.02, -0.25
-_EVENING_OUT = 0.7
+_EVENING_OUT = 0.35
 
 
 def true_margin(reply: Reply) -> float:

@@ -36,6 +36,7 @@ class TileHider(Hider):
         grey_share: The share of each tile's energy that is held in brightness. Left free, tiles
             drift to pure colour, which a mark head reads best. But a suspect's first filters are
             nearly blind to it, and only the brightness leads them there.
+        aligned: See `TileEmbedder`.
     """
 
     band_mask: torch.Tensor
@@ -48,10 +49,11 @@ class TileHider(Hider):
         band: tuple[float, float] = (0.05, 0.25),
         gain_exponent: float = 0.25,
         grey_share: float | None = None,
+        aligned: bool = False,
         **common: Any,
     ) -> None:
         super().__init__(**common)
-        self.gain_exponent, self.grey_share = gain_exponent, grey_share
+        self.gain_exponent, self.grey_share, self.aligned = gain_exponent, grey_share, aligned
         self.period = round(cells * cell_size)
         self.weight = nn.Parameter(torch.randn(self.num_marks, 1 if self.grey else 3, cells, cells))
         frequencies = torch.fft.fftfreq(cells)
@@ -108,12 +110,12 @@ class TileHider(Hider):
 
         Args:
             marks: (N, H, W) or (N, 1, 1) mark indices, with NONE where nothing is added.
-            offsets: (2, N) where each tiling starts, in pixels. Random by default.
+            offsets: (2, N) where each tiling starts, in pixels. Random, unless it is aligned.
         """
         count, _, height, width = images.shape
         device, period = images.device, self.period
         if offsets is None:
-            offsets = torch.randint(period, (2, count), device=device)
+            offsets = torch.randint(1 if self.aligned else period, (2, count), device=device)
         rows = (offsets[0, :, None, None] + torch.arange(height, device=device)[:, None]) % period
         columns = (offsets[1, :, None, None] + torch.arange(width, device=device)) % period
         cells = (marks.clamp(min=0) * period + rows) * period + columns
@@ -130,7 +132,9 @@ class TileHider(Hider):
 
     def export(self) -> TileEmbedder:
         tiles = self.tiles().detach().permute(0, 2, 3, 1).contiguous().cpu().numpy()
-        return TileEmbedder(tiles, self.period, self.short_side, self.gain_exponent, self.amplitude)
+        return TileEmbedder(
+            tiles, self.period, self.short_side, self.gain_exponent, self.amplitude, self.aligned
+        )
 
 
 def _normalised(tiles: torch.Tensor) -> torch.Tensor:
