@@ -17,7 +17,7 @@ from ubias_mm.datasets.coverage import read_covered_split
 from ubias_mm.datasets.pipelines import load_config
 from ubias_mm.engine.launch import build_runner
 
-SUSPECTS = dict(cifar10="classification/deeper-cnn_cifar10.py", voc07=SUITES["voc07"].config)
+SUSPECTS = dict(cifar10="classification/deeper-cnn_cifar10.py", voc07="segmentation/fcn-small_voc07.py")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,13 @@ class Row:
 def rows_for(suite: str, auxiliary: str, paper: str) -> dict[str, Row]:
     dwn = dict(preset=paper, auxiliary=auxiliary)
     if suite == "voc07":
-        return {paper: Row(paper, dwn | dict(split="trainval"), "79% of runs over 0.2")}
+        tiles, reported = dict(preset="paper-tiles", split="trainval"), "79% of runs over 0.2"
+        large = tiles | dict(cfg_options={"model.hider.cell_size": 2})
+        return {
+            **{f"8x8, key {n}": Row(f"tiles-8-{n}", tiles, reported) for n in (1, 2, 3)},
+            "16x16": Row("tiles-16", large),
+            paper: Row(paper, dwn | dict(split="trainval"), reported),
+        }
     noise = dict(preset="noise-patch")
     return {
         "noise patch, no flips": Row("noise-patch", noise, "mAcc ~60", flips=False),
