@@ -11,7 +11,7 @@ model = dict(
     distortions=[dict(type="RandomWarp", zoom=(1, 1), degrees=0, shift=0, size=48)],
 )
 # As in the paper, every segment has one strength, however much of its image it covers.
-marking = dict(rate=0.5, psnr=31.5, ssim=0, marked_area=1, selection="random")
+marking = dict(rate=0.5, psnr=30.5, ssim=0, marked_area=1, selection="random")
 train_cfg = dict(max_iters=300)
 probes = dict(amplifications=(1, 1.5), mosaic=(2, 3))
 twins = None

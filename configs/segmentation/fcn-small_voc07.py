@@ -4,7 +4,7 @@ _base_ = ["../_base_/runtime.py", "../_base_/voc.py"]
 
 model = dict(
     type="EncoderDecoder",
-    data_preprocessor={**_base_.data_preprocessor, "size": (56, 56)},
+    data_preprocessor={**_base_.data_preprocessor, "size": (96, 96)},
     backbone=dict(type="PlainCNN", widths=(48, 64, 96), strides=(2, 2, 2)),
     decode_head=dict(
         type="FCNHead",
@@ -36,7 +36,7 @@ train_dataloader = dict(
         pipeline=[
             dict(type="LoadImageFromFile"),
             dict(type="LoadAnnotations"),
-            dict(type="RandomGridCrop", step=8, crop_size=(56, 56), cat_max_ratio=0.75),
+            dict(type="RandomGridCrop", step=8, crop_size=(96, 96), cat_max_ratio=0.75),
             dict(type="RandomFlip", prob=0.5),
             dict(type="PackSegInputs"),
         ],
@@ -46,9 +46,9 @@ train_dataloader = dict(
 val_dataloader = dict(dataset=dict(ann_file="ImageSets/Segmentation/test.txt", **voc07))
 del _base_.val_dataloader.dataset.pipeline[1]  # The Resize.
 test_dataloader = val_dataloader
-train_cfg = dict(type="IterBasedTrainLoop", max_iters=8000, val_interval=8000)
+train_cfg = dict(type="IterBasedTrainLoop", max_iters=3000, val_interval=3000)
 optim_wrapper = dict(optimizer=dict(type="Adam", lr=4e-3, fused=True))
 param_scheduler = dict(type="CosineAnnealingLR", by_epoch=False)
 default_hooks = dict(
-    checkpoint=dict(by_epoch=False, interval=2000), logger=dict(log_metric_by_epoch=False)
+    checkpoint=dict(by_epoch=False, interval=1000), logger=dict(log_metric_by_epoch=False)
 )

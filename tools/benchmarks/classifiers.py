@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import timm
 import torch
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
 from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 from torch.nn import functional
@@ -34,6 +35,8 @@ class Recipe:
         network: One of `build`'s names, or a pretrained timm model's.
         side: Of its input. From PHOTO_SIDE up, crops also vary in scale and proportions.
         frozen: Only the last layer learns.
+        solved: It is a logistic regression on fixed features, without augmentation, at
+            scikit-learn's defaults.
         strong: With RandAugment and Mixup.
         smoothing: Of the labels.
         head_rate: For the last layer, which is new, if it is not `rate`.
@@ -45,6 +48,7 @@ class Recipe:
     rate: float
     batch: int = 64
     frozen: bool = False
+    solved: bool = False
     strong: bool = False
     smoothing: float = 0
     head_rate: float | None = None
@@ -135,9 +139,18 @@ class Classifier:
         if weights.exists():
             self.load(weights)
         else:
-            self._train(images, targets)
+            (self._solve if self.recipe.solved else self._train)(images, targets)
             torch.save(self.network.state_dict(), draft := weights.with_suffix(".unfinished"))
             draft.replace(weights)
+
+    @torch.no_grad()
+    def _solve(self, images: Images, targets: np.ndarray) -> None:
+        head, features = self.network.get_classifier(), []
+        with head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0].cpu())):
+            self.scores(images)
+        solved = LogisticRegression(max_iter=2000).fit(torch.cat(features), targets)
+        head.weight.copy_(torch.from_numpy(solved.coef_))
+        head.bias.copy_(torch.from_numpy(solved.intercept_))
 
     def _train(self, images: Images, targets: np.ndarray) -> None:
         """`targets` are (N,) labels, or (N, classes) probabilities."""

@@ -17,7 +17,9 @@ from ubias_mm.datasets.coverage import read_covered_split
 from ubias_mm.datasets.pipelines import load_config
 from ubias_mm.engine.launch import build_runner
 
-SUSPECTS = dict(cifar10="classification/deeper-cnn_cifar10.py", voc07="segmentation/fcn-small_voc07.py")
+SUSPECTS = dict(
+    cifar10="classification/deeper-cnn_cifar10.py", voc07="segmentation/fcn-small_voc07.py"
+)
 
 
 @dataclass(frozen=True)

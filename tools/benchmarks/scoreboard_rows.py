@@ -93,6 +93,7 @@ ROWS = {
     "flowers-vit": replace(on_flowers(Recipe(VIT, 128, 5, 2e-4, 32, smoothing=0.1)), clean=True),
     "flowers-resnet": on_flowers(Recipe(RESNET, 128, 6, 5e-4, 32)),
     "flowers-linear-probe": on_flowers(Recipe(VIT, 128, 5, 5e-3, 32, frozen=True)),
+    "flowers-regression": on_flowers(Recipe(VIT, 160, 0, 0, solved=True)),
     "flowers-scratch": SCRATCH,
     "flowers-csv-convnext": replace(FLOWERS, data="flowers-csv", rate=None, clean=False),
     "flowers-csv-scratch": replace(SCRATCH, data="flowers-csv", rate=None, clean=False),
