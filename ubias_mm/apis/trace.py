@@ -140,7 +140,7 @@ def _sketch(path: str) -> bytes | None:
         if os.path.isfile(path):
             with open(path, "rb", buffering=0) as file:
                 if is_image_name(os.path.basename(path)) or looks_like_image(file.read(16)):
-                    return sketch_file(read_bytes(path), path)
+                    return sketch_file(read_bytes(path), path, lenient=True)
     return None
 
 
