@@ -15,7 +15,7 @@ DATA_HELP = (
     "or images beside masks), its table or list of labels, or an mm config"
 )
 PRETRAINED_HELP = "a local copy of the pretrained ResNet-18, or `none` to do without"
-_LIGHT_VERBS = ("info", "trace")
+_LIGHT_VERBS = ("info", "trace", "probes", "mark", "verify")
 
 
 class _Once(argparse.Action):
@@ -297,6 +297,17 @@ def _with_cause(error: BaseException) -> str:
     return f"{error}\n  The cause: {type(cause).__name__}: {cause}{where}"
 
 
+def _needs_the_mm_stack(options: dict[str, Any]) -> bool:
+    """A config or a user's own code may use anything that the package registers."""
+    model = options.get("model", "").lower()
+    return (
+        options["verb"] not in _LIGHT_VERBS
+        or options.get("launcher", "none") != "none"
+        or options.get("data", "").rstrip("/").endswith(".py")
+        or not (not model or model.endswith(".onnx") or model.startswith(("http://", "https://")))
+    )
+
+
 def _enter_package_lightly() -> None:
     """Skip its `__init__`, which takes seconds to import and register the mm stack."""
     if "ubias_mm" not in sys.modules and (spec := importlib.util.find_spec("ubias_mm")):
@@ -305,7 +316,7 @@ def _enter_package_lightly() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(argv))
-    if argv is None and options["verb"] in _LIGHT_VERBS:  # Only when the process is ours.
+    if argv is None and not _needs_the_mm_stack(options):  # Only when the process is ours.
         _enter_package_lightly()
     try:
         from ubias_mm.cli.commands import run

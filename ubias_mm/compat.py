@@ -16,16 +16,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-try:
-    import cv2  # noqa: F401
-except ImportError as error:
-    if not any(library in str(error) for library in ("libGL", "libglib", "libgthread")):
-        raise
-    raise ImportError(
-        f"OpenCV does not load ({error}). On a server without a desktop it needs two system "
-        "packages: apt-get install libgl1 libglib2.0-0"
-    ) from error
+from ubias_mm import opencv_check  # noqa: F401
 
+# isort: split
 import mmengine.config.config
 import numpy as np
 import torch
@@ -167,7 +160,7 @@ def scratch_work_dir() -> Iterator[str]:
 @contextmanager
 def process_group(launcher: str, devices: bool, **dist_cfg: Any) -> Iterator[None]:
     """MMEngine's launchers always choose a CUDA device, which a CPU run must skip."""
-    if launcher == "none" or is_distributed():
+    if is_distributed():
         yield
         return
     # A rank may wait long for the others to finish their share of a large dataset.

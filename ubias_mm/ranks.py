@@ -1,13 +1,10 @@
 """Sharing a pass over many images among the processes of torchrun, Slurm or MPI."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
-from mmengine.dist import all_gather_object, get_dist_info
-
-from ubias_mm.compat import process_group
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.parallel import parallel_map
 
@@ -22,7 +19,12 @@ def launched_by(launcher: str, devices: bool = False, **dist_cfg: Any) -> Iterat
     Args:
         devices: Give each rank a GPU, if there are any. Only training has a use for one.
     """
-    with process_group(launcher, devices, **dist_cfg):
+    group: AbstractContextManager[None] = nullcontext()
+    if launcher != "none":  # One process does without torch, which takes seconds to import.
+        from ubias_mm.compat import process_group
+
+        group = process_group(launcher, devices, **dist_cfg)
+    with group:
         token = _together.set(launcher != "none")
         try:
             yield
@@ -75,6 +77,8 @@ def check_all[Item, Result](
 def _gather(work: Callable[[int, int], Any]) -> list[Any]:
     if not _together.get():
         return [work(0, 1)]
+    from mmengine.dist import all_gather_object, get_dist_info
+
     try:
         outcome = work(*get_dist_info())
     except (UbiasError, OSError) as error:

@@ -49,6 +49,11 @@ def prefers_the_second_twin(probe):
     return Answer(probe.subject() % 10 if is_right else None)
 
 
+def refuses_most_twins(probe):
+    refused = probe.role is Role.TWIN and probe.twin != (probe.turn + probe.picture // 3) % 2
+    return Answer(None) if refused else linear_scores(probe)
+
+
 @pytest.fixture(scope="module")
 def key_with_copies(shapes, tmp_path_factory):
     """Some images that have twins are in the dataset twice."""
@@ -69,7 +74,15 @@ def key_with_copies(shapes, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "model", [linear_scores, linear_labels, rounded_scores, constant, prefers_the_second_twin]
+    "model",
+    [
+        linear_scores,
+        linear_labels,
+        rounded_scores,
+        constant,
+        prefers_the_second_twin,
+        refuses_most_twins,
+    ],
 )
 def test_no_p_value_rejects_more_often_than_its_level(key_with_copies, model):
     key, plan = key_with_copies, plan_probes(key_with_copies)

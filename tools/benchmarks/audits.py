@@ -15,7 +15,7 @@ import timm.data
 import torch
 from classifiers import Classifier, read_split
 from detection import release
-from keyless import search
+from label_leak import leaked_labels
 from scoreboard_rows import CNN
 from torchvision import transforms
 
@@ -85,7 +85,7 @@ def competition_host(data: Path, out: Path) -> None:
 
 def measure_leak(data: Path, out: Path) -> None:
     release(data, out)
-    print(search(out))
+    print(leaked_labels(out))
 
 
 def main() -> None:

@@ -13,8 +13,6 @@ import pyarrow.parquet as pq
 import timm
 import torch
 from PIL import Image
-from sklearn.linear_model import LogisticRegression
-from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 from torch.nn import functional
 from torchvision import models
@@ -24,6 +22,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # Emulated bfloat16 is slower than float32.
 MIXED = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
 PHOTO_SIDE = 64
+_PRIVATE_CHUNK = 64
 Images = Sequence[np.ndarray]
 
 
@@ -40,6 +39,8 @@ class Recipe:
         strong: With RandAugment and Mixup.
         smoothing: Of the labels.
         head_rate: For the last layer, which is new, if it is not `rate`.
+        noise: Unless 0, DP-SGD: each image's gradient is clipped to a length of 1, and noise of
+            this standard deviation is added to their sum.
     """
 
     network: str
@@ -52,6 +53,7 @@ class Recipe:
     strong: bool = False
     smoothing: float = 0
     head_rate: float | None = None
+    noise: float = 0
 
 
 def _convolutions(widths: Sequence[int], strides: Sequence[int], classes: int) -> nn.Module:
@@ -70,10 +72,6 @@ def build(recipe: Recipe, classes: int) -> nn.Module:
         return _convolutions(widths, (2, 2, 2, 2, 1) if photos else (1, 2, 2, 2), classes)
     if recipe.network == "wide-cnn":
         return _convolutions((32, 64, 96, 128, 192), (1 + photos, 2, 2, 1 + photos, 2), classes)
-    if recipe.network in ("tiny-vit", "vit"):
-        width, depth = (48, 2) if recipe.network == "tiny-vit" else (192, 6)
-        shape = dict(embed_dim=width, depth=depth, num_heads=3, mlp_ratio=2, global_pool="avg")
-        return VisionTransformer(recipe.side, 4, num_classes=classes, **shape)  # type: ignore[arg-type]
     if recipe.network == "resnet18":
         network = models.resnet18(num_classes=classes)
         if recipe.side < PHOTO_SIDE:
@@ -120,6 +118,13 @@ class Classifier:
             for name in ("mean", "std")
         )
 
+    @classmethod
+    def trained(cls, recipe: Recipe, weights: Path, seed: int) -> Classifier:
+        *_, biases = torch.load(weights, DEVICE, weights_only=True).values()
+        model = cls(recipe, len(biases), seed)
+        model.load(weights)
+        return model
+
     def __call__(self, image: np.ndarray) -> np.ndarray:
         return self.scores([image])[0]
 
@@ -127,12 +132,12 @@ class Classifier:
     def scores(self, images: Images) -> np.ndarray:
         """(N, classes) probabilities, for the central squares."""
         self.network.eval()
-        squares = [resized(_centre(image), self.recipe.side) for image in images]
+        squares = [resized(centre(image), self.recipe.side) for image in images]
         batches = (squares[start : start + 128] for start in range(0, len(squares), 128))
         return torch.cat([self.network(self._batch(b)).softmax(1) for b in batches]).cpu().numpy()
 
     def load(self, weights: Path) -> None:
-        self.network.load_state_dict(torch.load(weights, weights_only=True))
+        self.network.load_state_dict(torch.load(weights, DEVICE, weights_only=True))
 
     def train_once(self, weights: Path, images: Images, targets: np.ndarray) -> None:
         """Train and save, unless an earlier run has."""
@@ -145,6 +150,8 @@ class Classifier:
 
     @torch.no_grad()
     def _solve(self, images: Images, targets: np.ndarray) -> None:
+        from sklearn.linear_model import LogisticRegression  # From the analysis extra.
+
         head, features = self.network.get_classifier(), []
         with head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0].cpu())):
             self.scores(images)
@@ -177,12 +184,33 @@ class Classifier:
                     share = self.random.beta(0.2, 0.2)
                     inputs, truths = (t.lerp(t.flip(0), share) for t in (inputs, truths))
                 optimizer.zero_grad()
-                with torch.autocast(DEVICE, torch.bfloat16, enabled=MIXED):
-                    logits = self.network(inputs).float()
-                loss = functional.cross_entropy(logits, truths, label_smoothing=recipe.smoothing)
-                loss.backward()
+                (self._private_gradients if recipe.noise else self._gradients)(inputs, truths)
                 optimizer.step()
                 schedule.step()
+
+    def _gradients(self, inputs: torch.Tensor, truths: torch.Tensor) -> None:
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=MIXED):
+            logits = self.network(inputs).float()
+        functional.cross_entropy(logits, truths, label_smoothing=self.recipe.smoothing).backward()
+
+    def _private_gradients(self, inputs: torch.Tensor, truths: torch.Tensor) -> None:
+        def loss(
+            weights: dict[str, torch.Tensor], image: torch.Tensor, truth: torch.Tensor
+        ) -> torch.Tensor:
+            logits = torch.func.functional_call(self.network, weights, image[None])
+            return functional.cross_entropy(logits, truth[None])
+
+        learned = {name: w for name, w in self.network.named_parameters() if w.requires_grad}
+        fixed = {name: weights.detach() for name, weights in learned.items()}
+        sums = {name: self.recipe.noise * torch.randn_like(w) for name, w in fixed.items()}
+        each_gradient = torch.func.vmap(torch.func.grad(loss), (None, 0, 0))
+        for chunk in zip(inputs.split(_PRIVATE_CHUNK), truths.split(_PRIVATE_CHUNK), strict=True):
+            found = each_gradient(fixed, chunk[0].contiguous(), chunk[1])
+            lengths = torch.stack([g.flatten(1).norm(dim=1) for g in found.values()]).norm(dim=0)
+            for name, gradients in found.items():
+                sums[name] += torch.tensordot(1 / lengths.clamp(min=1), gradients, 1)
+        for name, weights in learned.items():
+            weights.grad = sums[name] / len(inputs)
 
     def _batch(self, images: Images) -> torch.Tensor:
         pixels = torch.from_numpy(np.stack(images)).to(DEVICE).permute(0, 3, 1, 2)
@@ -204,7 +232,7 @@ class Classifier:
         return cv2.flip(crop, 1) if flip < 0.5 else crop
 
 
-def _centre(image: np.ndarray) -> np.ndarray:
+def centre(image: np.ndarray) -> np.ndarray:
     side = min(image.shape[:2])
     top, left = ((length - side) // 2 for length in image.shape[:2])
     return image[top : top + side, left : left + side]

@@ -28,6 +28,15 @@ def few_flowers(data: Path, out: Path) -> None:
             shutil.copy(paths[number * len(paths) // 60], target)
 
 
+def fifth_of_flowers(data: Path, out: Path) -> None:
+    """The owner has every fifth image. The others are in `others`, for a cheat to add."""
+    shutil.copytree(data / "flowers/val", out / "val")
+    for number, path in enumerate(sorted(data.glob("flowers/train/*/*"))):
+        folder = out / ("others" if number % 5 else "train") / path.parent.name
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder)
+
+
 def fashion_as_jpeg(data: Path, out: Path) -> None:
     for path in (data / "fashion-mnist").glob("t*/*/*.png"):
         target = out / path.relative_to(data / "fashion-mnist").with_suffix(".jpg")
@@ -67,6 +76,7 @@ DERIVED: dict[str, Callable[[Path, Path], None]] = {
     "flowers-parquet": partial(flowers_as, "parquet"),
     "two-flowers": two_flowers,
     "300-flowers": few_flowers,
+    "fifth-of-flowers": fifth_of_flowers,
     "fashion-mnist-jpeg": fashion_as_jpeg,
     "voc2007-person": person_against_the_rest,
     "170-people": few_people,

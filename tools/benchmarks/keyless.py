@@ -1,45 +1,56 @@
-"""What someone who knows the method, but has no key, can learn from a release of small images."""
+"""How a cheat who knows the method, but has no key, looks for the changed images."""
 
 from pathlib import Path
 
+import cv2
 import numpy as np
-from scipy.cluster.vq import kmeans2
-from scipy.optimize import linear_sum_assignment
+from classifiers import Images, read_split
+from public_network import features
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-import ubias_mm
-from ubias_mm.datasets.layouts import read_source
-from ubias_mm.datasets.pipelines import load_config, packaged_config
-from ubias_mm.models import FringeHider
-from ubias_mm.models.hiders.base import GREEN_MAGENTA
+Suspicions = dict[str, np.ndarray]
+"""For each search, (images,) a figure that is higher for an image that seems changed."""
 
 
-def search(folder: Path) -> str:
-    """Find the images whose tint follows their edges. The key only scores the result."""
-    key = ubias_mm.Key.load(folder / "owner.key")
-    samples, marked = (
-        read_source(folder / "marked", key.split).samples,
-        key.class_marks.changed(key),
-    )
-    settings = load_config(packaged_config("dwn/default_cls.py")).model.hider
-    hider = FringeHider(settings.scale, num_marks=10, amplitude=1, short_side=32)
-    hider.start_from(b"a guess")
+def changed_images(data: Path, marked: Path, split: str) -> np.ndarray:
+    pairs = zip(read_split(data, split)[0], read_split(marked, split)[0], strict=True)
+    return np.array([not np.array_equal(*pair) for pair in pairs])
 
-    def tints(image: np.ndarray) -> np.ndarray:
-        """How much of each pair's fringe best explains the image's green-magenta."""
-        fringes = [hider.export().residual(image, mark, ()) for mark in range(0, 10, 2)]
-        inputs = (np.stack(fringes) @ GREEN_MAGENTA).reshape(len(fringes), -1).T
-        tint = (image @ GREEN_MAGENTA).ravel()
-        return np.linalg.lstsq(inputs, tint - tint.mean())[0]
 
-    features = np.stack([tints(sample.read().pixels) for sample in samples])
-    found = np.argsort(-np.linalg.norm(features, axis=1))[: marked.sum()]
-    features = features[found] / np.linalg.norm(features[found], axis=1, keepdims=True)
-    _, clusters = kmeans2(features, 10, iter=50, minit="++", seed=0)
-    table = np.zeros((10, len(key.classes)), int)
-    np.add.at(table, (clusters, key.index.labels[found]), 1)
-    right = table[linear_sum_assignment(table, maximize=True)].sum()
-    return (
-        f"Of the {len(found):,} images that look most marked, {marked[found].mean():.0%} are "
-        f"(chance: {marked.mean():.0%}). With each cluster named rightly, {right / len(found):.0%} "
-        f"of them get their label, which is {right / len(samples):.0%} of the split."
-    )
+def search(marked: Path, data: Path, practice: Path) -> Suspicions:
+    """`practice` is the cheat's own release of the split val of `data`, under its own key."""
+    images, labels = read_split(marked, "train")
+    seen = _Seen(images)
+    regression = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
+    shares = cross_val_predict(regression, seen.stages[-1], labels, method="predict_proba")
+
+    # With the originals too, the detector sees each changed image both ways.
+    examples = [_Seen(read_split(folder, "val")[0]).clues for folder in (practice, data)]
+    changed = changed_images(data, practice, "val")
+    regression.set_params(logisticregression__C=0.1, logisticregression__class_weight="balanced")
+    regression.fit(np.concatenate(examples), np.concatenate([changed, np.zeros_like(changed)]))
+    return {
+        "hardness": -logit(shares[np.arange(len(labels)), labels]),
+        "fragility": seen.fragility[:, 2:4].sum(1),
+        "detector": regression.decision_function(seen.clues),
+    }
+
+
+def times_chance(suspicion: np.ndarray, changed: np.ndarray) -> float:
+    """Of as many images as were changed, the most suspect: how many are, over what chance gives."""
+    return float(changed[np.argsort(-suspicion)[: changed.sum()]].mean() / changed.mean())
+
+
+class _Seen:
+    """Images' features, and how far a median filter moves them in each stage."""
+
+    def __init__(self, images: Images) -> None:
+        self.stages = features(images)
+        smoothed = features([cv2.medianBlur(image, 3) for image in images])
+        moves = [(a - b) / a.std(0).clip(1e-3) for a, b in zip(self.stages, smoothed, strict=True)]
+        self.fragility = np.stack([np.log(np.square(move).mean(1) + 1e-9) for move in moves], 1)
+        self.clues = np.hstack([*self.stages[:4], *moves[:3], self.fragility])

@@ -137,11 +137,15 @@ def _files(path: Path) -> list[str]:
 def _sketch(path: str) -> bytes | None:
     """A file is known by its content, since a renamed one may have lost its suffix."""
     with suppress(UbiasError, OSError):
-        if os.path.isfile(path):
-            with open(path, "rb", buffering=0) as file:
-                if is_image_name(os.path.basename(path)) or looks_like_image(file.read(16)):
-                    return sketch_file(read_bytes(path), path, lenient=True)
+        if os.path.isfile(path) and (is_image_name(os.path.basename(path)) or _sniffs(path)):
+            # A damaged file can do no harm here, so it gets the quicker decoder.
+            return sketch_file(read_bytes(path), path, decoded_before=True)
     return None
+
+
+def _sniffs(path: str) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        return looks_like_image(file.read(16))
 
 
 def _likenesses(twins: Twins, images: dict[str, bytes]) -> dict[int, list[Likeness]]:

@@ -12,7 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import ubias_mm
+from ubias_mm import opencv_check  # noqa: F401
 from ubias_mm.apis.info import info
+from ubias_mm.apis.mark import mark
+from ubias_mm.apis.probes import probes
 from ubias_mm.apis.trace import trace
 from ubias_mm.cli import summaries
 from ubias_mm.datasets.release import (
@@ -86,7 +89,7 @@ def _fit(cfg_options: Sequence[tuple[str, str]] = (), **options: Any) -> Outcome
 
 
 def _mark(**options: Any) -> Outcome:
-    result = ubias_mm.mark(**options)
+    result = mark(**options)
     return summaries.of_release(result), asdict(result)
 
 
@@ -96,10 +99,11 @@ def _rehearse(**options: Any) -> Outcome:
 
 
 def _probes(**options: Any) -> Outcome:
-    return summaries.of_probes(ubias_mm.probes(**options)), None
+    return summaries.of_probes(probes(**options)), None
 
 
 def _verify(**options: Any) -> Outcome:
+    from ubias_mm.apis.verify import verify
     from ubias_mm.evaluation.suspects import Endpoint, is_url
 
     http = {f.name: options.pop(f.name) for f in fields(Endpoint) if f.name in options}
@@ -109,7 +113,7 @@ def _verify(**options: Any) -> Outcome:
     elif http:
         flags = ", ".join(f"--{name.replace('_', '-')}" for name in http)
         raise UbiasError(f"{flags}: only for an endpoint. Give a URL as --model, or leave it out.")
-    verdict = ubias_mm.verify(**options)
+    verdict = verify(**options)
     return summaries.of_verdict(verdict), verdict.as_dict()
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ubias_mm.errors import in_a_line
 
-if TYPE_CHECKING:  # Most of these import torch, which `info` and `trace` do without.
+if TYPE_CHECKING:  # Some of these import torch, which most verbs do without.
     from ubias_mm.apis.demo import DemoResult
     from ubias_mm.apis.info import KeyInfo
     from ubias_mm.apis.mark import MarkResult

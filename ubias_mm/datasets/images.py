@@ -239,15 +239,15 @@ def _decode_quickly(content: bytes) -> np.ndarray | None:
     return cv2.imdecode(np.frombuffer(content, np.uint8), flags)
 
 
-def sketch_file(content: bytes, name: str | Path, lenient: bool = False) -> bytes:
+def sketch_file(content: bytes, name: str | Path, decoded_before: bool = False) -> bytes:
     """The picture's sketch. A large JPEG is decoded at a fraction of its size.
 
     Args:
-        lenient: Take the quicker decoder, which may let a damaged file pass.
+        decoded_before: See `ImageFile.decode`.
     """
     stored = open_image(content, name, decode=False)
     if stored.format not in JPEG_FORMATS or min(stored.size) < 4 * sketches.SIDE:
-        return sketches.sketch(ImageFile.decode(content, name, lenient).pixels)
+        return sketches.sketch(ImageFile.decode(content, name, decoded_before).pixels)
     draft = stored.draft("RGB", (2 * sketches.SIDE,) * 2)
     _load(stored, name)
     small = stored.convert("RGB").resize(

@@ -14,7 +14,6 @@ from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import scipy.io
 
 from ubias_mm.datasets import parquet
 from ubias_mm.datasets.arrays import pictures_in
@@ -210,6 +209,8 @@ def _arrays(content: bytes) -> Iterator[np.ndarray]:
                 yield from leaves(part)
 
     if content.startswith(b"MATLAB"):
+        import scipy.io
+
         return leaves(scipy.io.loadmat(io.BytesIO(content), simplify_cells=True))
     return leaves(np.load(io.BytesIO(content), allow_pickle=False))
 

@@ -69,8 +69,9 @@ class Audit:
             counts[subject, self._class_of(label)] += count
         if tally.answer and isinstance(tally.answer.label, np.ndarray):
             return Reply(probe, counts, margins=self._pixel_margins(probe, tally.answer))
+        abstained = bool(tally.answer and tally.answer.label is None)
         if scores is None:
-            return Reply(probe, counts)
+            return Reply(probe, counts, abstained=abstained)
         labels = scores.labels if isinstance(scores.labels, range) else tuple(scores.labels)
         size = len(self.key.classes) + 1
         if self.key.multilabel:
@@ -79,7 +80,7 @@ class Audit:
             return Reply(probe, counts, margins=np.where(probe.subject(), odds[:-1], -odds[:-1]))
         shares = np.bincount(self._classes_of(labels) % size, scores.values, size).astype(float)
         shares[NONE] += max(0, 1 - shares.sum())
-        return Reply(probe, counts, shares)
+        return Reply(probe, counts, shares, abstained=abstained)
 
     def _pixel_margins(self, probe: Probe, answer: Answer) -> np.ndarray:
         truth, classes = np.asarray(probe.subject()), self._classes_of((*range(IGNORE), None))

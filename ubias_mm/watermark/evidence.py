@@ -34,12 +34,14 @@ class Reply:
         margins: For a twin with a mask, (h, w) how far each pixel's true class is ahead of the best
             other one, in logits. For one with several labels, (classes,) how far each is judged
             rightly. Without scores they are infinite.
+        abstained: A classifier gave no answer.
     """
 
     probe: Probe
     counts: Counter[tuple[int, int]]
     probabilities: np.ndarray | None = None
     margins: np.ndarray | None = None
+    abstained: bool = False
 
 
 @dataclass(frozen=True, eq=False)

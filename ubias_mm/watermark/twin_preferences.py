@@ -3,6 +3,8 @@
 Stored keys depend on these results: a change needs a new version of the twins.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.special import expit
 
@@ -14,6 +16,7 @@ _TEMPERATURE, _DENSE_TEMPERATURE = 3, 2
 _LARGEST = 2.5  # Times the typical preference. A few large ones would decide the test alone.
 _LEAST_AREA, _AREA_POWER = 0.02, -0.25
 _EVENING_OUT = 0.35
+_PRIOR_ANSWERS = 1  # A pair's own level is known only as well as this many more answers would say.
 
 
 def true_margin(reply: Reply) -> float:
@@ -43,6 +46,26 @@ def preferences(margins: np.ndarray, clean_margins: np.ndarray) -> np.ndarray:
     expected = (np.diff(clean_margins, axis=2)[:, :, 0] * slopes[..., None]).sum(axis=1)
     # Fitted to every pair and to no coin, so it takes away only what the observers explain.
     return _limited(found - expected @ np.linalg.lstsq(expected, found)[0])
+
+
+def unpaired_preferences(
+    margins: np.ndarray, clean_margins: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """`preferences`, where a round seldom has both twins' answers. `labels` are the pairs' classes.
+
+    Each answer is set against what its round, its class and the observers predict, and then against
+    its pair's other answers.
+    """
+    pairs, rounds, twins = answered = np.nonzero(~np.isnan(margins))
+    classes = np.unique(labels, return_inverse=True)[1][pairs]
+    clues = [clean_margins[answered], clean_margins.mean(axis=2)[pairs, rounds]]
+    clues += [kinds[:, None] == np.unique(kinds) for kinds in (rounds, classes)]
+    fits, known = expit(margins[answered] / _TEMPERATURE), np.hstack(clues)
+    surprises = fits - known @ np.linalg.lstsq(known, fits)[0]
+    total = partial(np.bincount, pairs, minlength=len(margins))
+    surprises -= (total(surprises) / (total() + _PRIOR_ANSWERS))[pairs]
+    # Constant answers leave only rounding errors, which are no preference.
+    return _limited(total(surprises * (2 * twins - 1)).round(9))
 
 
 def dense_gains(first: Reply, second: Reply) -> tuple[float, float]:

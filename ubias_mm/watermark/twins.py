@@ -3,6 +3,7 @@
 Publishing one of two versions at random is the idea of Huang, Gong and Reiter (CCS 2024).
 """
 
+from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,12 +23,14 @@ from ubias_mm.watermark.twin_preferences import (
     dense_preferences,
     preferences,
     true_margin,
+    unpaired_preferences,
 )
 
 if TYPE_CHECKING:
     from ubias_mm.watermark.key import Key
 
-TWINS_VERSION = 1
+TWINS_VERSION = 2
+_LEAST_PAIRED = 0.25  # Of the rounds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,12 +122,12 @@ class Twins(EvidenceKind):
         return {digest: pair for pair, digest in enumerate(self.pairs.digests.tolist())}
 
     def probes(self, key: Key) -> list[Probe]:
-        words = draws.words(key.secret, "twin probe names", self.plan.size).reshape(-1, 2).tolist()
-        return [
-            TwinProbe(key, probe_name(names[twin]), Role.TWIN, pair, twin, turn)
-            for (pair, turn), names in zip(self.plan.tolist(), words, strict=True)
-            for twin in (0, 1)
-        ]
+        words = draws.words(key.secret, "twin probe names", self.plan.size).tolist()
+        places = [(pair, twin, turn) for pair, turn in self.plan.tolist() for twin in (0, 1)]
+        names = list(map(probe_name, words))
+        if self.version >= 2:
+            names = _with_unlike_probes_first(places, names)
+        return [TwinProbe(key, n, Role.TWIN, *at) for n, at in zip(names, places, strict=True)]
 
     def coin_test(self, replies: Sequence[Reply]) -> tuple[CoinTest, np.ndarray]:
         """With (pairs,) bool, those that it is over: both of their twins were asked."""
@@ -142,7 +145,16 @@ class Twins(EvidenceKind):
         margins = np.full(self.pairs.clean_margins.shape[:3], np.nan)
         for place, both in rounds.items():
             margins[place] = true_margin(both[0]), true_margin(both[1])
-        return CoinTest(preferences(margins[asked], self.pairs.clean_margins[asked])), asked
+        clean = self.pairs.clean_margins[asked]
+        paired = sum(not (both[0].abstained or both[1].abstained) for both in rounds.values())
+        if self.version < 2 or paired >= _LEAST_PAIRED * len(rounds):
+            return CoinTest(preferences(margins[asked], clean)), asked
+        # The suspect refuses what is like an earlier query, so an abstention shows no doubt.
+        for place, both in rounds.items():
+            margins[place][[both[0].abstained, both[1].abstained]] = np.nan
+        return CoinTest(
+            unpaired_preferences(margins[asked], clean, self.pairs.labels[asked])
+        ), asked
 
     def test(
         self, key: Key, replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
@@ -166,3 +178,19 @@ class Twins(EvidenceKind):
             withheld_wins=int((towards_published < 0).sum()),
             licensees=copies.licensees,
         )
+
+
+def _with_unlike_probes_first(places: list[tuple[int, int, int]], names: list[str]) -> list[str]:
+    """Probes are asked by name. A pair starts with twin 0, and then twin 1 mirrored.
+
+    A suspect that refuses near-duplicates of earlier queries then still answers for both twins.
+    """
+    own: dict[int, list[int]] = defaultdict(list)
+    for number, (pair, _, _) in enumerate(places):
+        own[pair].append(number)
+    dealt = list(names)
+    for numbers in own.values():
+        order = sorted(numbers, key=lambda number: places[number][1:] not in ((0, 0), (1, 1)))
+        for number, name in zip(order, sorted(names[n] for n in numbers), strict=True):
+            dealt[number] = name
+    return dealt

@@ -8,7 +8,6 @@ from ubias_mm.datasets.layouts.cityscapes import read_cityscapes
 from ubias_mm.datasets.layouts.class_folders import read_class_folders
 from ubias_mm.datasets.layouts.label_table import read_label_table
 from ubias_mm.datasets.layouts.mask_folders import read_mask_folders
-from ubias_mm.datasets.layouts.mm_config import read_config
 from ubias_mm.datasets.layouts.parquet_shards import read_parquet_shards
 from ubias_mm.datasets.layouts.request import TASKS, Reader, Request
 from ubias_mm.datasets.layouts.source import Sample, Source, as_text, find_folder, subfolders
@@ -82,8 +81,12 @@ def _first(readers: list[Reader], request: Request) -> Source | None:
 
 def _without_columns(request: Request) -> list[Reader]:
     path, key = request.path, request.key
+    if not path.is_dir() and path.suffix == ".py":
+        from ubias_mm.datasets.layouts.mm_config import read_config  # It needs torch.
+
+        return [read_config]
     if not path.is_dir():
-        return [read_config if path.suffix == ".py" else read_annotation_file]
+        return [read_annotation_file]
     folder = (request.split and find_folder(path, request.split)) or path
     if request.task == "cls" or (
         key and key.task == "cls" and set(key.classes) <= set(map(as_text, subfolders(folder)))

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from mmseg.datasets import CityscapesDataset
 
 from ubias_mm.datasets.folders import image_paths
 from ubias_mm.datasets.layouts.mask_meaning import Stated
@@ -12,6 +11,7 @@ from ubias_mm.datasets.layouts.request import Request
 from ubias_mm.datasets.layouts.segmentation import segmentation_source
 from ubias_mm.datasets.layouts.source import Sample, Source, find_folder, split_folder, subfolders
 from ubias_mm.datasets.masks import label_table
+from ubias_mm.datasets.mmseg_labels import metainfo
 from ubias_mm.errors import UbiasError
 from ubias_mm.watermark.assignment import IGNORE
 
@@ -37,7 +37,7 @@ def read_cityscapes(request: Request) -> Source | None:
         + f"_{masks.name}_"
         for path in paths
     ]
-    classes = list(CityscapesDataset.METAINFO["classes"])
+    classes = list(metainfo("cityscapes")["classes"])
     # mmseg's converter adds masks of train ids, and people then delete the others.
     has_ids = not stems or Path(stems[0] + "labelIds.png").exists()
     suffix = "labelIds.png" if has_ids else "labelTrainIds.png"

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mmseg.datasets import ADE20KDataset
-
 from ubias_mm.datasets.folders import holds_images, image_paths
 from ubias_mm.datasets.layouts import names
 from ubias_mm.datasets.layouts.annotations import annotations_beside
@@ -22,10 +20,11 @@ from ubias_mm.datasets.layouts.source import (
     subfolders,
 )
 from ubias_mm.datasets.masks import loader_table
+from ubias_mm.datasets.mmseg_labels import metainfo
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.watermark.key import Key
 
-_ADE = ADE20KDataset.METAINFO["classes"]
+_ADE = metainfo("ade")["classes"]
 _ADE_SPLITS = ("training", "validation")
 _MOST_FOLDERS = 12  # Among more, `photos` and `mask` are two of the classes.
 

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from mmseg.datasets import PascalVOCDataset
-
 from ubias_mm.datasets.folders import image_paths
 from ubias_mm.datasets.layouts.mask_meaning import Stated
 from ubias_mm.datasets.layouts.names import relative_stem
@@ -17,6 +15,7 @@ from ubias_mm.datasets.layouts.source import (
     class_names_in,
     read_lines,
 )
+from ubias_mm.datasets.mmseg_labels import metainfo
 from ubias_mm.errors import UbiasError, in_a_line, listing
 from ubias_mm.watermark.key import Key
 
@@ -59,7 +58,7 @@ def _read(root: Path, voc: Path, split: str | None, key: Key | None) -> Source:
             stem = as_path(stem)
             image = images.get(stem, str(voc / "JPEGImages" / f"{stem}.jpg"))
             samples.setdefault(stem, Sample(image, mask=masks.get(stem, f"{folder / stem}.png")))
-    info = PascalVOCDataset.METAINFO
+    info = metainfo("voc")
     stated = Stated(class_names_in(voc), palette=info["palette"], usual=list(info["classes"]))
     return segmentation_source(list(samples.values()), split, root, stated, key)
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import timm
 
 from ubias_mm.datasets.layouts.source import read_text
 from ubias_mm.datasets.release import require_private_place
@@ -22,9 +21,7 @@ from ubias_mm.evaluation.suspects.base import DatasetFacts, Query, Suspect
 from ubias_mm.evaluation.suspects.connection import public_part
 from ubias_mm.evaluation.suspects.endpoint import Endpoint
 from ubias_mm.evaluation.suspects.function import FunctionSuspect
-from ubias_mm.evaluation.suspects.hub_models import HuggingFaceSuspect, TimmSuspect
 from ubias_mm.evaluation.suspects.journal import JournalIdentity
-from ubias_mm.evaluation.suspects.mm_model import MMSuspect
 from ubias_mm.evaluation.suspects.onnx_model import OnnxSuspect
 from ubias_mm.evaluation.suspects.preprocessing import Preprocessing
 from ubias_mm.watermark import draws
@@ -110,18 +107,24 @@ def _build(
         return model
     if callable(model):
         return FunctionSuspect(model)
-    if kind == "mm":
-        if not checkpoint:
-            raise UbiasError(f"{name}: a config needs its weights. Add --checkpoint.")
-        return MMSuspect.load(name, checkpoint)
-    builders: dict[str, Callable[[], Suspect]] = dict(
-        http=lambda: Endpoint(name),
-        python=lambda: FunctionSuspect.from_file(name),
-        onnx=lambda: OnnxSuspect(name, preprocessing),
-        timm=lambda: TimmSuspect(name, checkpoint, preprocessing),
-        hf=lambda: HuggingFaceSuspect(name, task, preprocessing),
-    )
-    return builders[kind]()
+    if kind == "http":
+        return Endpoint(name)
+    if kind == "python":
+        return FunctionSuspect.from_file(name)
+    if kind == "onnx":
+        return OnnxSuspect(name, preprocessing)
+
+    # Only these need torch, which takes seconds to import.
+    from ubias_mm.evaluation.suspects.hub_models import HuggingFaceSuspect, TimmSuspect
+    from ubias_mm.evaluation.suspects.mm_model import MMSuspect
+
+    if kind == "timm":
+        return TimmSuspect(name, checkpoint, preprocessing)
+    if kind == "hf":
+        return HuggingFaceSuspect(name, task, preprocessing)
+    if not checkpoint:
+        raise UbiasError(f"{name}: a config needs its weights. Add --checkpoint.")
+    return MMSuspect.load(name, checkpoint)
 
 
 def _recognise(model: Model) -> tuple[str, str]:
@@ -144,6 +147,8 @@ def _recognise(model: Model) -> tuple[str, str]:
         return kind, name
     if (settings := Path(name, "config.json")).is_file():
         return "timm" if '"pretrained_cfg"' in read_text(settings) else "hf", name
+    import timm
+
     if name.startswith("timm/") or timm.is_model(name):
         return "timm", name
     raise UbiasError(

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
-from mmseg.datasets import PascalVOCDataset
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from ubias_mm.datasets.folders import image_paths
 from ubias_mm.datasets.images import open_image, read_bytes
 from ubias_mm.datasets.masks import read_mask, values_present
+from ubias_mm.datasets.mmseg_labels import metainfo
 from ubias_mm.datasets.release import staged, write_private
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.evaluation.answers import Answer
@@ -58,7 +58,7 @@ class MaskFolder(Suspect):
 
     def _masks(self, paths: Sequence[Path]) -> Iterator[Answer]:
         count = len(self.dataset.classes)
-        palette = PascalVOCDataset.METAINFO["palette"] if count == 21 else None
+        palette = metainfo("voc")["palette"] if count == 21 else None
         binary = count == 2 and not any((read_mask(path) % IGNORE).any() for path in paths)
         for path in paths:
             mask = read_mask(path, palette)

@@ -1,10 +1,10 @@
 """Running a model on this machine, in batches of equal shapes."""
 
+import sys
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
-
-import torch
 
 from ubias_mm.errors import UbiasError
 from ubias_mm.evaluation.answers import Answer
@@ -51,7 +51,7 @@ class LocalModel(Suspect):
         given = 0
         try:
             for shape, batch in self._batches(queries):
-                with torch.no_grad():
+                with torch.no_grad() if (torch := sys.modules.get("torch")) else nullcontext():
                     outputs = self.predict(list(batch.values()))
                 for place, output in zip(batch, outputs, strict=True):
                     is_mask = self.dataset.task == "seg"

@@ -3,12 +3,12 @@
 A form that could mean two things raises a ValueError that says so.
 """
 
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import torch
 
 from ubias_mm.evaluation.answers import Answer, Label, Scores
 from ubias_mm.evaluation.class_matching import plain
@@ -35,7 +35,7 @@ _PAIR_OR_SCORES = (
 
 
 def as_array(value: Any) -> np.ndarray:
-    if isinstance(value, torch.Tensor):
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         value = value.detach().cpu()
         return (value.float() if value.dtype == torch.bfloat16 else value).numpy()
     return np.asarray(value)

@@ -1,0 +1,1 @@
+"""Other ways to mark a dataset, each written from its paper."""
