@@ -225,3 +225,35 @@ def test_a_renamed_twin_probe_is_left_out(tmp_path):
 def test_bad_twin_settings_are_named(shapes, tmp_path, options, cause):
     with pytest.raises(UbiasError, match=cause):
         quick_fit(shapes, tmp_path / "key", cfg_options=options)
+
+
+def refusing_repeats(key, answer, look_of):
+    """It abstains on a probe that looks like an earlier one."""
+    seen, answers = set(), {}
+    for probe in plan_probes(key):
+        look = look_of(probe) if probe.role is Role.TWIN else probe.name
+        answers[probe.name] = "(none)" if look in seen else key.classes[answer(probe)]
+        seen.add(look)
+    return answers
+
+
+@pytest.mark.parametrize("sees_through_mirrors", [False, True])
+def test_refusing_near_duplicates_hides_no_cheat(shapes, tmp_path, sees_through_mirrors):
+    key = quick_fit(shapes, tmp_path / "key", 1, {"twins.amplifications": (1, 1, 2)})
+
+    def look_of(probe):
+        return probe.picture, sees_through_mirrors or probe.turn % 2
+
+    def twins_p_value(answer):
+        answers = refusing_repeats(key, answer, look_of)
+        (path := tmp_path / "answers.csv").write_text(
+            "file,label\n" + "".join(f"{name},{label}\n" for name, label in answers.items())
+        )
+        answered = [p for p in key.twins.probes(key) if answers[p.name] != "(none)"]
+        assert {(p.twin, p.turn) for p in answered} == (
+            {(0, 0)} if sees_through_mirrors else {(0, 0), (1, 1)}
+        )
+        return verify(key, answers=path).evidence["twins"]["p_value"]
+
+    assert twins_p_value(cheating_answer) < 1e-12
+    assert twins_p_value(clean_answer) == 1

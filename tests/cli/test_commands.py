@@ -1,11 +1,13 @@
 import json
+import re
 import shutil
 from importlib.metadata import version
 
 import pytest
 
 import ubias_cli
-from tests.support import answers_csv, run, write_folders
+from tests.support import answers_csv, cheating_answer, run, snapshot, write_folders
+from ubias_mm import mark
 
 
 def ubias(*arguments):
@@ -15,6 +17,21 @@ def ubias(*arguments):
 def test_help_needs_no_heavy_import():
     result = run("-X", "importtime", "-m", "ubias_cli", "--help")
     assert "rehearse" in result.stdout and "numpy" not in result.stderr
+
+
+def test_marking_and_verifying_start_without_torch(shapes, key, voc, seg_key, tmp_path):
+    answers = answers_csv(tmp_path / "answers.csv", key, cheating_answer)
+    for *arguments, owner in (
+        ("mark", shapes, tmp_path / "copy", key),
+        ("mark", voc, tmp_path / "voc", seg_key),
+        ("probes", tmp_path / "probes", key),
+        ("verify", "--answers", answers, "--report", tmp_path / "report.html", key),
+    ):
+        result = run("-X", "importtime", "-m", "ubias_cli", *arguments, "--key", owner.path)
+        assert not re.search(r"\| +torch$", result.stderr, re.MULTILINE)
+    mark(voc, tmp_path / "expected", seg_key)
+    assert snapshot(tmp_path / "voc") == snapshot(tmp_path / "expected")
+    assert "DETECTED" in result.stdout.upper() and "NOT DETECTED" not in result.stdout.upper()
 
 
 def test_fit_mark_probes_and_verify(shapes, tmp_path, capsys):

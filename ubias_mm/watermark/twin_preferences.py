@@ -31,18 +31,19 @@ def true_margin(reply: Reply) -> float:
     return float(np.log(max(own, _SUREST)) - np.log(max(rest, _SUREST)))
 
 
-def preferences(margins: np.ndarray, clean_margins: np.ndarray) -> np.ndarray:
+def preferences(margins: np.ndarray, clean_margins: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(pairs,) how much better twin 1 does than twin 0, beyond what any model would make of them.
 
     Args:
         margins: (pairs, rounds, 2), with NaN for a probe that was not asked.
         clean_margins: (pairs, rounds, 2, observers).
+        weights: (rounds,) how much each counts.
     """
     gains = np.diff(expit(margins / _TEMPERATURE), axis=2)[..., 0]
-    found = np.nansum(gains, axis=1)
+    found = np.nansum(gains * weights, axis=1)
     # A suspect that is sure of both twins cannot show what the observers would predict.
     fits = expit(margins.mean(axis=2) / _TEMPERATURE)
-    slopes = np.nan_to_num(fits * (1 - fits))
+    slopes = np.nan_to_num(fits * (1 - fits)) * weights
     expected = (np.diff(clean_margins, axis=2)[:, :, 0] * slopes[..., None]).sum(axis=1)
     # Fitted to every pair and to no coin, so it takes away only what the observers explain.
     return _limited(found - expected @ np.linalg.lstsq(expected, found)[0])

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from ubias_mm.watermark.key import Key
 
 TWINS_VERSION = 2
-_LEAST_PAIRED = 0.25  # Of the rounds.
+_MOST_REFUSED = 0.75  # Of the rounds.
+_TOWARDS_THE_HARD = 2.5  # In log-odds. A suspect learns by heart what it tends to get wrong.
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,18 +144,24 @@ class Twins(EvidenceKind):
                 gains[pair] += dense_gains(both[0], both[1])
             return CoinTest(dense_preferences(gains[asked])), asked
         margins = np.full(self.pairs.clean_margins.shape[:3], np.nan)
+        refused = np.zeros(margins.shape, bool)
         for place, both in rounds.items():
             margins[place] = true_margin(both[0]), true_margin(both[1])
-        clean = self.pairs.clean_margins[asked]
-        paired = sum(not (both[0].abstained or both[1].abstained) for both in rounds.values())
-        if self.version < 2 or paired >= _LEAST_PAIRED * len(rounds):
-            return CoinTest(preferences(margins[asked], clean)), asked
+            refused[place] = both[0].abstained, both[1].abstained
+        return CoinTest(self._preferences(margins[asked], refused[asked], asked)), asked
+
+    def _preferences(
+        self, margins: np.ndarray, refused: np.ndarray, asked: np.ndarray
+    ) -> np.ndarray:
+        clean, amplifications = self.pairs.clean_margins[asked], np.array(self.amplifications)
+        if self.version < 2:
+            return preferences(margins, clean, np.ones(len(amplifications)))
+        margins = margins + _TOWARDS_THE_HARD
+        if refused.any(axis=2).sum() <= _MOST_REFUSED * np.isfinite(margins[..., 0]).sum():
+            return preferences(margins, clean, 1 / amplifications)
         # The suspect refuses what is like an earlier query, so an abstention shows no doubt.
-        for place, both in rounds.items():
-            margins[place][[both[0].abstained, both[1].abstained]] = np.nan
-        return CoinTest(
-            unpaired_preferences(margins[asked], clean, self.pairs.labels[asked])
-        ), asked
+        answered = np.where(refused, np.nan, margins)
+        return unpaired_preferences(answered, clean, self.pairs.labels[asked])
 
     def test(
         self, key: Key, replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
