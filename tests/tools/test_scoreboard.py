@@ -2,39 +2,103 @@ import importlib
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
+import timm
+import torch
+from scipy.stats import binom
 
-from tests.support import QUICK, ROOT, seeded, snapshot
-from ubias_mm import fit
+from tests.support import QUICK, ROOT, picture, seeded, snapshot, write_folders
 
 
 @pytest.fixture
-def scoreboard(monkeypatch):
+def load(monkeypatch):
+    """Imports a benchmark's module. Its public network is small and untrained."""
     monkeypatch.syspath_prepend(ROOT / "tools/benchmarks")
-    return importlib.import_module("scoreboard")
+    torch.manual_seed(0)
+    network = timm.create_model("resnet10t", features_only=True).eval().requires_grad_(False)
+    monkeypatch.setattr("public_network._network", lambda: network)
+    monkeypatch.setattr("public_network.DEVICE", "cpu")
+    return importlib.import_module
 
 
-def test_it_resumes_and_prints_its_rows(scoreboard, shapes, tmp_path, monkeypatch, capsys):
-    brief = scoreboard.Recipe("cnn", 32, 1, 1e-2, strong=True)
-    row = replace(
-        scoreboard.ROWS["cifar-jpeg"], data=shapes.name, rate=0.5, cpu=brief, clean=True, keys=1
-    )
-    monkeypatch.setitem(scoreboard.ROWS, "cifar-jpeg", row)
-    monkeypatch.setattr("ubias_mm.fit", lambda *a, **k: fit(*a, **k, cfg_options=QUICK))
-    arguments = ["scoreboard", str(shapes.parent), str(tmp_path), "--rows", "cifar-jpeg"]
-    monkeypatch.setattr(sys, "argv", arguments)
+def test_it_resumes_and_prints_its_rows(load, shapes, tmp_path, monkeypatch, capsys):
+    rows, brief = load("scoreboard_rows").ROWS, load("classifiers").Recipe("cnn", 32, 1, 1e-2)
+    for name in ("flowers", "second-fine-tuning"):
+        monkeypatch.setitem(
+            rows, name, replace(rows[name], data=shapes.name, rate=0.5, suspect=brief)
+        )
+    monkeypatch.setitem(rows, name, replace(rows[name], take=load("evasions").blur))
+    options = [f"{name}={value!r}" for name, value in QUICK.items() if name != "pretrained"]
+    arguments = [shapes.parent, tmp_path, "--rows", name, "flowers", "--cfg-options", *options]
+    monkeypatch.setattr(sys, "argv", ["scoreboard", *map(str, arguments), "twins=None"])
     with seeded():
-        scoreboard.main()
+        load("scoreboard").main()
     first, files = capsys.readouterr().out, snapshot(tmp_path)
-    assert "| cifar-jpeg | 50% |" in first
-    assert "1 clean models, 1 audits" in first and "Of the 10 images" in first
-    scoreboard.main()
+    for line in ("| flowers | 50.0% |", f"| {name} | ", "| top 3 | ", "1 clean models, 1 audits"):
+        assert line in first
+    load("scoreboard").main()
     assert first.endswith(capsys.readouterr().out) and snapshot(tmp_path) == files
 
 
-def test_every_classifier_from_scratch_gives_a_score_for_each_class(scoreboard, shapes):
-    images, _ = scoreboard.read_split(shapes, "test")
-    suspects = {suspect for row in scoreboard.ROWS.values() for suspect in (row.cpu, row.gpu)}
-    for recipe in (suspect for suspect in suspects if isinstance(suspect, scoreboard.Recipe)):
-        if "in1k" not in recipe.network:
-            assert scoreboard.Classifier(recipe, 7, 0).scores(images[:2]).shape == (2, 7)
+def test_every_classifier_from_scratch_gives_a_score_for_each_class(load, shapes):
+    classifiers = load("classifiers")
+    images, _ = classifiers.read_split(shapes, "test")
+    for recipe in {row.suspect for row in load("scoreboard_rows").ROWS.values()}:
+        if isinstance(recipe, classifiers.Recipe) and "in1k" not in recipe.network:
+            assert classifiers.Classifier(recipe, 7, 0).scores(images[:2]).shape == (2, 7)
+
+
+def test_private_gradients_are_the_mean_of_each_images_clipped_one(load):
+    classifiers = load("classifiers")
+    model = classifiers.Classifier(classifiers.Recipe("cnn", 32, 1, 0, noise=1e-9), 3, 0)
+    model.network.eval()
+    inputs = 100 * torch.randn(3, 3, 32, 32, device=classifiers.DEVICE)
+    truths, expected = torch.eye(3, device=classifiers.DEVICE), 0
+    for image, truth in zip(inputs, truths, strict=True):
+        model.network.zero_grad()
+        torch.nn.functional.cross_entropy(model.network(image[None]), truth[None]).backward()
+        assert torch.nn.utils.clip_grad_norm_(model.network.parameters(), 1) > 1
+        expected += torch.cat([w.grad.flatten() for w in model.network.parameters()]) / 3
+    model._private_gradients(inputs, truths)
+    found = torch.cat([w.grad.flatten() for w in model.network.parameters()])
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-2)
+
+
+def test_only_the_later_of_two_near_duplicates_is_refused(load):
+    classifiers, first = load("classifiers"), picture(0, (64, 64))
+    model = classifiers.Classifier(classifiers.Recipe("cnn", 32, 1, 0), 3, 0)
+    images = [first, picture(1, (64, 64)), first // 2 * 2, first[:, ::-1].copy()]
+    scores = load("evasions").INTERFACES["near-duplicates refused"](model, images)
+    assert np.isnan(scores).all(1).tolist() == [False, False, True, False]
+
+
+def test_huangs_test_favours_the_published_version(load, tmp_path):
+    data = write_folders(tmp_path / "data/train", "ab", each=12).parent
+    rival = load("rivals.huang").Huang(steps=2)
+    assert rival.release(data, tmp_path, 1)["min_ssim"] >= 0.99
+    published = {
+        image.tobytes() for image in load("classifiers").read_split(tmp_path / "marked", "train")[0]
+    }
+    seen = np.array([probe.tobytes() in published for probe in rival.probes(data, tmp_path)])
+    truths = np.tile(np.repeat(np.load(tmp_path / "secret.npz")["rows"] // 12, 2), 16)
+    scores = np.where(np.eye(2, dtype=bool)[truths], 0.6, 0.4)
+    scores[seen] = np.where(scores[seen] > 0.5, 0.9, 0.1)
+    assert seen.sum() >= 20  # The others differ in how a pixel is rounded.
+    assert rival.test(data, tmp_path, scores, [None])[0]["p"] == pytest.approx(0.5 ** seen.sum())
+
+
+def test_the_radioactive_p_value_is_exact_and_finds_its_directions(load, tmp_path, monkeypatch):
+    module, random = load("rivals.radioactive"), np.random.default_rng(0)
+    rival, seen = module.Radioactive(steps=1), random.normal(size=(40, 512))
+    monkeypatch.setattr(module, "features", lambda _: [seen])
+    monkeypatch.setattr(module.Radioactive, "probes", lambda *_: [])
+
+    def p_value(secret, weights):
+        np.savez(tmp_path / "secret.npz", secret=secret)
+        return rival.test(tmp_path, tmp_path, np.exp(seen @ weights.T), [None])[0]["p"]
+
+    own = rival.draw(5, 0, random)
+    assert p_value(own, own) < 1e-10
+    rejected = sum(p_value(rival.draw(5, 0, random), own) <= 0.2 for _ in range(150))
+    assert binom.ppf(1e-4, 150, 0.2) <= rejected <= binom.ppf(1 - 1e-4, 150, 0.2)

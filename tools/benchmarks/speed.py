@@ -4,7 +4,6 @@ embedding: the default against the paper's hider, each on one core.
 mark: `mark` at a rate of 1, against a bare parallel decode and re-encode.
 loader: a stock mm training dataloader, with and without the transform.
 scale: `ubias fit` and `ubias mark` at ten times the images (Linux only).
-startup: `ubias --help` and `ubias verify --answers`.
 
 Fits train for a few steps only. The marks' quality does not change any of these times, and a
 fixed cost of training would flatter the scaling.
@@ -29,37 +28,19 @@ import torch
 from corpus import LARGE, PHOTO, SMALL, Size, write_corpus
 from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
-from PIL import Image
+from timing import UBIAS, recode, seconds, side_by_side
 from torch.utils.data import DataLoader
 
 import ubias_mm
-from ubias_mm.datasets.folders import image_paths
 from ubias_mm.datasets.layouts import read_source
 from ubias_mm.datasets.pipelines import load_config
 from ubias_mm.engine.selection import default_rate
-from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.models.hiders.unet import UNetHider
-from ubias_mm.parallel import parallel_map
 
 COUNTS = {SMALL: 20_000, PHOTO: 3000, LARGE: 100}
 SCALE_COUNTS = {SMALL: 50_000, PHOTO: 3000}
 SHORT_FIT = {"train_cfg.max_iters": 20, "twins.steps": 1}
-UBIAS = [sys.executable, "-m", "ubias_cli"]
 MMPRETRAIN_CONFIGS = Path(sys.modules["mmpretrain"].__path__[0], ".mim/configs/resnet")
-
-
-def seconds(action: Callable[[], Any], repeats: int = 1) -> float:
-    """The shortest of several runs."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def side_by_side(*actions: Callable[[], Any], repeats: int = 2) -> list[float]:
-    return np.min([[seconds(action) for action in actions] for _ in range(repeats)], 0).tolist()
 
 
 class Bench:
@@ -117,21 +98,10 @@ class Bench:
             copies.mkdir(exist_ok=True)
             return copies / str(len(os.listdir(copies)))
 
-        def bare() -> None:
-            out = fresh()
-            for folder in os.listdir(data):
-                (out / folder).mkdir(parents=True)
-
-            def recode(path: str) -> None:
-                with Image.open(path) as image:
-                    image.save(f"{out}{path.removeprefix(str(data))}", quality="keep")
-
-            list(parallel_map(recode, image_paths(data), "Re-encoding"))
-
         def ours(measure: int | None) -> None:
             results.append(ubias_mm.mark(data, fresh(), str(key.path), measure=measure))
 
-        codec, marking = side_by_side(bare, partial(ours, None))
+        codec, marking = side_by_side(lambda: recode(data, fresh()), partial(ours, None))
         result, more = results[0], seconds(partial(ours, COUNTS[size] // 4))
         shutil.rmtree(copies)
         yield (
@@ -193,19 +163,6 @@ class Bench:
                 f"{memory / 1e9:.2f} GB at most"
             )
 
-    def startup(self, size: Size) -> Iterator[str]:
-        key, answers = self.fitted(size)[1], self.out / "answers.csv"
-        rows = (f"{probe.name},{probe.picture % 10}\n" for probe in plan_probes(key))
-        answers.write_text("file,label\n" + "".join(rows))
-        quietly = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
-        verify = ["verify", "--key", str(key.path), "--answers", str(answers)]
-        helping, importing, verifying = side_by_side(
-            lambda: quietly([*UBIAS, "--help"]),
-            lambda: quietly([sys.executable, "-c", "import ubias_mm"]),
-            lambda: quietly([*UBIAS, *verify]),
-        )
-        yield f"--help {helping:.2f} s; verify {verifying:.2f} s, the imports {importing:.2f} s"
-
 
 def watch(*arguments: Any) -> tuple[float, int]:
     """A command's seconds, and the most memory that it and its workers held together."""
@@ -232,7 +189,7 @@ def memory_of(pid: int) -> int:
 
 def main() -> None:
     parts = {name: list(COUNTS) for name in ("embedding", "mark", "loader")}
-    parts |= dict(startup=[SMALL], scale=list(SCALE_COUNTS))
+    parts |= dict(scale=list(SCALE_COUNTS))
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

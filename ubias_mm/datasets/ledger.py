@@ -9,6 +9,7 @@ from pathlib import Path
 
 import filelock
 
+from ubias_mm.datasets.folding import folded
 from ubias_mm.datasets.release import LEDGER_SUFFIX, write_private
 from ubias_mm.errors import UbiasError
 from ubias_mm.watermark import draws
@@ -90,8 +91,7 @@ def _identity(key: Key) -> str:
 
 def _plain(name: str) -> str:
     """Without case, spacing, invisible characters or a choice of Unicode form."""
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
-    return "".join(c for c in folded if not c.isspace() and unicodedata.category(c) != "Cf")
+    return "".join(c for c in folded(name) if c != " " and unicodedata.category(c) != "Cf")
 
 
 def _check(key: Key, name: str, known: dict[str, str]) -> None:

@@ -14,6 +14,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from ubias_mm.datasets.folding import folded
 from ubias_mm.evaluation.answers import Label
 from ubias_mm.evaluation.tally import Counts
 from ubias_mm.watermark.assignment import NONE
@@ -31,8 +32,7 @@ def plain(name: object) -> str:
 @lru_cache(maxsize=2**16)
 def _plain(name: str) -> str:
     text = name.encode(errors="backslashreplace").decode()  # As saved answers spell a surrogate.
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    return " ".join(folded.replace("_", " ").split())
+    return " ".join(folded(text).replace("_", " ").split())
 
 
 def names_to_classes(classes: Sequence[str]) -> dict[Label, int]:

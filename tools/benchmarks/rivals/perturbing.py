@@ -81,8 +81,7 @@ class Rival(ABC):
             target.write_bytes(content)
             residual *= strength
             qualities += [measure(file.pixels, saved)] if strength else []
-        stored = np.stack(residuals).astype(np.float16)
-        np.savez(folder / "secret.npz", rows=rows, residuals=stored, secret=secret)
+        np.savez(folder / "secret.npz", rows=rows, residuals=np.stack(residuals), secret=secret)
         return summarise(qualities) | dict(marked=len(rows), images=len(paths), fit_seconds=seconds)
 
 

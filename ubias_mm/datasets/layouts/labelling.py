@@ -2,13 +2,13 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ubias_mm.datasets.csv_cells import whole_number
+from ubias_mm.datasets.folding import folded
 from ubias_mm.datasets.layouts import names
 from ubias_mm.datasets.layouts.request import Request
 from ubias_mm.datasets.layouts.unsupported import SUPPORTED
@@ -167,7 +167,7 @@ def _from_one_column(
     classes = sorted(found, key=lambda name: (int(name) if name.isdecimal() else -1, name))
     spellings: dict[str, str] = {}
     for name in classes:
-        spelling = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        spelling = folded(name).rstrip(". ")
         if (other := spellings.setdefault(spelling, name)) != name:
             raise UbiasError(
                 f"{table.place}: the labels {other!r} and {name!r} differ only in how they "
