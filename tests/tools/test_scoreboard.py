@@ -24,18 +24,23 @@ def load(monkeypatch):
 
 def test_it_resumes_and_prints_its_rows(load, shapes, tmp_path, monkeypatch, capsys):
     rows, brief = load("scoreboard_rows").ROWS, load("classifiers").Recipe("cnn", 32, 1, 1e-2)
-    for name in ("flowers", "second-fine-tuning"):
+    for name in ("flowers-25%", "second-fine-tuning"):
         monkeypatch.setitem(
             rows, name, replace(rows[name], data=shapes.name, rate=0.5, suspect=brief)
         )
     monkeypatch.setitem(rows, name, replace(rows[name], take=load("evasions").blur))
     options = [f"{name}={value!r}" for name, value in QUICK.items() if name != "pretrained"]
-    arguments = [shapes.parent, tmp_path, "--rows", name, "flowers", "--cfg-options", *options]
+    arguments = [shapes.parent, tmp_path, "--rows", name, "flowers-25%", "--cfg-options", *options]
     monkeypatch.setattr(sys, "argv", ["scoreboard", *map(str, arguments), "twins=None"])
     with seeded():
         load("scoreboard").main()
     first, files = capsys.readouterr().out, snapshot(tmp_path)
-    for line in ("| flowers | 50.0% |", f"| {name} | ", "| top 3 | ", "1 clean models, 1 audits"):
+    for line in (
+        "| flowers-25% | 50.0% |",
+        f"| {name} | ",
+        "| top 3 | ",
+        "1 clean models, 1 audits",
+    ):
         assert line in first
     load("scoreboard").main()
     assert first.endswith(capsys.readouterr().out) and snapshot(tmp_path) == files

@@ -56,15 +56,15 @@ FASHION = replace(WIDE, side=28, epochs=10)
 FPN, PERSON = Segmenter("fpn-r18_voc07.py", 1200), Segmenter("fpn-r18_voc07-person.py", 700)
 
 SUSPECTS = {
-    "flowers": Row("flowers", None, FINE_TUNED, clean=True, interfaces=True),
+    "flowers": Row("flowers", None, FINE_TUNED, "gpu"),
     "flowers-vit": Row("flowers", None, TUNED_VIT, "gpu"),
     "flowers-224": Row("flowers", None, replace(FINE_TUNED, side=224, epochs=10), "gpu"),
-    "flowers-scratch": Row("flowers", None, SCRATCH, clean=True),
-    "flowers-25%": Row("flowers", 0.25, FINE_TUNED),
+    "flowers-scratch": Row("flowers", None, SCRATCH, "gpu", clean=True),
+    "flowers-25%": Row("flowers", 0.25, FINE_TUNED, clean=True, interfaces=True),
     "flowers-25%-vit": Row("flowers", 0.25, TUNED_VIT, "gpu", clean=True),
     "flowers-25%-resnet": Row("flowers", 0.25, Recipe(RESNET, 128, 6, 5e-4, 32), "gpu", clean=True),
     "flowers-25%-regression": Row("flowers", 0.25, Recipe(VIT, 160, 0, 0, solved=True)),
-    "flowers-25%-scratch": Row("flowers", 0.25, SCRATCH, "gpu"),
+    "flowers-25%-scratch": Row("flowers", 0.25, SCRATCH),
     "flowers-10%": Row("flowers", 0.1, FINE_TUNED, "gpu"),
     "flowers-two-classes": Row("two-flowers", None, replace(FINE_TUNED, epochs=10), "gpu"),
     "flowers-300": Row("300-flowers", None, replace(FINE_TUNED, epochs=30), "gpu"),
@@ -89,9 +89,11 @@ SUSPECTS = {
     "voc-170-people": Row("170-people", None, PERSON, "gpu"),
 }
 
+CARELESS = "flowers-25%"
+
 
 def _evasion(suspect: Recipe = FINE_TUNED, **how: object) -> Row:
-    return replace(Row("flowers", None, suspect, careless="flowers"), **how)  # type: ignore[arg-type]
+    return replace(Row("flowers", 0.25, suspect, careless=CARELESS), **how)  # type: ignore[arg-type]
 
 
 LONGER = replace(FINE_TUNED, epochs=10)  # As many steps on half of the data.
@@ -103,18 +105,21 @@ EVASIONS = {
     "half-size": _evasion(take=evasions.halve),
     "noise": _evasion(take=evasions.add_noise),
     "random-half": _evasion(LONGER, take=evasions.random_half),
-    "mixed": _evasion(data="fifth-of-flowers", take=evasions.add_others, careless="flowers-fifth"),
+    "mixed": _evasion(
+        data="fifth-of-flowers", rate=None, take=evasions.add_others, careless="flowers-fifth"
+    ),
     "drop-hardest": _evasion(take=partial(drop_suspected, "hardness", 0.25)),
-    "drop-detected": _evasion(LONGER, take=partial(drop_suspected, "detector", 0.5)),
+    "drop-detected": _evasion(take=partial(drop_suspected, "detector", 0.25)),
     "randaugment-mixup": _evasion(replace(FINE_TUNED, strong=True)),
     "label-smoothing": _evasion(replace(FINE_TUNED, smoothing=0.2)),
     "early-stopping": _evasion(replace(FINE_TUNED, epochs=1)),
     "frozen-backbone": _evasion(replace(FINE_TUNED, frozen=True, head_rate=5e-3)),
     "dp-sgd": _evasion(replace(FINE_TUNED, batch=256, rate=2e-4, head_rate=1e-2, noise=1)),
-    "second-fine-tuning": _evasion(LONGER, take=evasions.half_of_val, start="flowers"),
-    "student": _evasion(replace(TUNED_VIT, smoothing=0), teacher="flowers"),
+    "second-fine-tuning": _evasion(LONGER, take=evasions.half_of_val, start=CARELESS),
+    "student": _evasion(replace(TUNED_VIT, smoothing=0), teacher=CARELESS),
     "student-on-others": _evasion(
         data="fifth-of-flowers",
+        rate=None,
         take=evasions.others_only,
         teacher="flowers-fifth",
         careless="flowers-fifth",

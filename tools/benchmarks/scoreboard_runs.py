@@ -21,7 +21,8 @@ from scoreboard_rows import OURS, ROWS, Row
 from segmenters import Segmenter
 
 BUDGETS = (125, 250, 500, 1000, 2000, 4000)
-# The papers' 90 steps take hours on a CPU. 16 are twice what `fit` spends.
+_PRACTICE_RATE = 0.3
+# The papers' 90 steps take hours on a CPU. 16 are what `fit` spends.
 _RIVALS_STEPS = 90 if DEVICE == "cuda" else 16
 
 
@@ -134,13 +135,12 @@ class Board:
         return Classifier.trained(recipe, self.run_folder(name, run) / "weights.pth", run)
 
     def suspicions(self, row: Row, run: int) -> keyless.Suspicions:
-        """The cheat practises on the split val, with a key of its own that has both kinds."""
+        """The cheat practises on the split val, with a key of its own."""
         data, released = self.dataset(row), self.release_folder(row, run)
 
         def search() -> Result:
-            both_kinds = {"twins.alone": 0, "twins.least": 280, "twins.class_marks": 280}
-            options = dict(split="val", cfg_options=dict(self.cfg_options) | both_kinds)
-            Ubias(options).release(data, released / "practice", 0.8)
+            options = dict(split="val", cfg_options=self.cfg_options)
+            Ubias(options).release(data, released / "practice", _PRACTICE_RATE)
             found = keyless.search(released / "marked", data, released / "practice/marked")
             changed = keyless.changed_images(data, released / "marked", "train")
             return {

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
 from methods import Result
-from scoreboard_rows import CONTESTS, EVASIONS, OURS, RIVALS, SUSPECTS
+from scoreboard_rows import CARELESS, CONTESTS, EVASIONS, OURS, RIVALS, SUSPECTS
 from scoreboard_runs import Board
 
 from ubias_mm.watermark.evidence import DEFAULT_ALPHA
@@ -64,7 +64,7 @@ def _evasions(board: Board) -> Iterator[Cells]:
             if careless := board.result(str(row.careless), run):
                 cost = result.get("careless_score", careless["score"]) - result["score"]
                 found.setdefault(name, []).append(result | dict(cost=cost))
-    for result in board.results("flowers").values():
+    for result in board.results(CARELESS).values():
         for name, audit in result["interfaces"].items():
             cost = result["score"] - result["interface_scores"][name]
             found.setdefault(name, []).append(audit | dict(cost=cost))
