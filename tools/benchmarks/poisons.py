@@ -7,6 +7,7 @@ poisoner knows the suspect's architecture and data, but not its seed. Finished r
 
 import argparse
 import json
+import multiprocessing
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -107,7 +108,7 @@ def poison_frogs(setting: Setting) -> np.ndarray:
     def poison(image: np.ndarray) -> np.ndarray:
         # A new attack for each image, since one keeps its decayed learning rate.
         attack = poisoning.FeatureCollisionAttack(
-            setting.estimator, setting.targets[:1], FEATURES, 0.01, watermark=0.3, verbose=False
+            setting.estimator, setting.targets[:1], FEATURES, 0.01, verbose=False
         )
         return attack.poison(image[None])[0][0]
 
@@ -170,6 +171,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
+    multiprocessing.set_start_method("fork", force=True)  # The library's datasets do not pickle.
     (images, labels), (tests, truths) = (read_split(args.data, s) for s in ("train", "test"))
     images, labels = images[:: len(images) // IMAGES], labels[:: len(images) // IMAGES]
 
