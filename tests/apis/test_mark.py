@@ -11,6 +11,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from tests.support import free_port, picture, run, save, snapshot
 from ubias_mm import UbiasError, mark
+from ubias_mm.datasets import copying
 
 
 @pytest.mark.parametrize(("data", "key_name"), [("shapes", "key"), ("voc", "seg_key")])
@@ -70,17 +71,21 @@ def test_linked_files_are_copied_and_their_targets_left_alone(shapes, key, marke
 
 
 def test_after_a_full_disk_the_same_call_resumes(shapes, key, marked_shapes, tmp_path, monkeypatch):
-    data, out, copy = shutil.copytree(shapes, tmp_path / "data"), tmp_path / "out", shutil.copyfile
+    data, out, copy = (
+        shutil.copytree(shapes, tmp_path / "data"),
+        tmp_path / "out",
+        copying.copy_file,
+    )
     (data / "draft.txt").write_text("not for the release")
 
-    def fill_the_disk(source, target):
-        copy(source, target)
+    def fill_the_disk(source, target, size):
+        copy(source, target, size)
         if "train/ring" in source:
             os.truncate(target, 100)
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patched, pytest.raises(UbiasError, match="No space left"):
-        patched.setattr(shutil, "copyfile", fill_the_disk)
+        patched.setattr(copying, "copy_file", fill_the_disk)
         mark(data, out, key)
     assert not out.exists()
     (done,) = tmp_path.glob(".out.*.unfinished/copy/train/bar/0000.png")
@@ -116,7 +121,7 @@ def test_two_runs_cannot_write_one_copy(shapes, key, tmp_path, monkeypatch):
         monkeypatch.undo()
         mark(shapes, tmp_path / "out", key)
 
-    monkeypatch.setattr(shutil, "copyfile", start_another)
+    monkeypatch.setattr(copying, "copy_file", start_another)
     with pytest.raises(UbiasError, match="another process"):
         mark(shapes, tmp_path / "out", key)
 
@@ -180,3 +185,10 @@ def test_data_that_would_make_a_bad_release_is_refused(shapes, key, tmp_path, ca
 def test_a_copy_is_not_marked_twice(marked_shapes, key, tmp_path):
     with pytest.raises(UbiasError, match="already marked"):
         mark(marked_shapes, tmp_path / "out", key)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2**18, 2**18 + 1])
+def test_a_file_of_any_size_is_copied_whole(tmp_path, size):
+    (tmp_path / "file").write_bytes(content := np.random.default_rng(0).bytes(size))
+    copying.copy_file(str(tmp_path / "file"), str(tmp_path / "copy"), size)
+    assert (tmp_path / "copy").read_bytes() == content

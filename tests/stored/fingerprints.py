@@ -37,6 +37,17 @@ def arbitrary_scores(key):
     return answer
 
 
+def mostly_abstaining(key):
+    def answer(image):
+        return (
+            None
+            if hashlib.sha256(image.tobytes()).digest()[-1] % 3
+            else arbitrary_model(key)(image)
+        )
+
+    return answer
+
+
 def figures(case, scratch):
     key = ubias_mm.Key.load(case / "owner.key")
     marked = ubias_mm.mark(case / "data", scratch / "release", key).marked
@@ -52,6 +63,9 @@ def figures(case, scratch):
         verdict = ubias_mm.verify(key, model=model(key))
         for name, kind in verdict.evidence.items():
             found[f"p_value of {name} from {verdict.answers}"] = kind["p_value"]
+    if key.twins and key.twins.version >= 2:
+        verdict = ubias_mm.verify(key, model=mostly_abstaining(key))
+        found["p_value of twins with refusals"] = verdict.evidence["twins"]["p_value"]
     if key.twins and key.task == "seg":
         named = ubias_mm.verify(key, model=arbitrary_scores(key), licensee="Zoë").licensees
         found["p_value of a licensee"] = named["Zoë"]

@@ -13,6 +13,7 @@ CASES = [
     "format-1/segmentation",
     "format-2/twins",
     "format-2/masks",
+    "format-2/twins-2",
 ]
 
 

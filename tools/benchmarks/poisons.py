@@ -92,7 +92,7 @@ def sleeper_agent(setting: Setting) -> np.ndarray:
         setting.estimator,
         percent_poison=POISONS / len(own),
         patch=PATCH,
-        indices_target=own.tolist(),
+        indices_target=own,
         patching_strategy="fixed",
         selection_strategy="max-norm",
         class_source=SOURCE,

@@ -23,6 +23,7 @@ from ubias_mm.ranks import on_first_rank, shared_map
 Rewrite = Callable[[str], bytes]
 """The new content of the file at a sample's path."""
 
+_SMALL_FILE = 2**18
 _CLOCK_STEP = 3  # Seconds. FAT and zip files keep times to within two.
 
 
@@ -72,7 +73,7 @@ class Copy:
                 with open(target, "wb") as file:
                     file.write(content)
             else:
-                shutil.copyfile(path, target)
+                copy_file(path, target, status.st_size)
             os.utime(target, ns=(status.st_mtime_ns, status.st_mtime_ns))
 
         def finish(path: str) -> None:
@@ -148,6 +149,14 @@ class Copy:
                     os.remove(path)
             with suppress(OSError):
                 os.rmdir(folder)
+
+
+def copy_file(path: str, target: str, size: int) -> None:
+    if 0 < size <= _SMALL_FILE:  # The checks in `copyfile` would cost more than the copying.
+        with open(path, "rb", buffering=0) as original, open(target, "wb") as copy:
+            copy.write(original.read())
+    else:
+        shutil.copyfile(path, target)
 
 
 def _is_done(target: str, original: os.stat_result, changed: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 TRAINING_SPLITS = ("train", "training")
 EVALUATION_SPLITS = ("val", "valid", "validation", "test", "testing")
@@ -44,6 +45,7 @@ def split_in(path: str) -> str | None:
     return next((word for word in reversed(words(path)) if word in SPLIT_WORDS), None)
 
 
+@lru_cache(maxsize=2**16)  # Each file is asked about several times.
 def subject(stem: str) -> tuple[str, ...]:
     """What an image and its annotation share: `img_01` and `01_Mask` have one subject."""
     return tuple(word for word in words(stem) if word not in _ROLE_WORDS)
