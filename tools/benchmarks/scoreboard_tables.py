@@ -17,8 +17,8 @@ def tables(board: Board) -> Iterator[str]:
     heads = "Changed", "p", "p, labels", "p, 500 queries", "Twins", "Class marks", "SSIM", "PSNR"
     yield _table(["Suspect", *heads, "Score (clean)"], _suspects(board))
     yield _table(["Evasion", "p", "p, labels", "Points given up"], _evasions(board))
-    heads = "SSIM", "PSNR", "p, 4,000 queries", "p, all", "p, labels", "Queries needed", "Score"
-    yield _table(["Suspect", "Method", *heads, "Seconds"], _contests(board))
+    figures = "SSIM", "PSNR", "p, 4,000 queries", "p, all", "p, labels", "Queries needed", "Score"
+    yield _table(["Suspect", "Method", *figures, "Seconds"], _contests(board))
     for path in sorted(board.out.glob("releases/*/keyless.json")):
         ratios = (f"{n} {found['ratio']:.2f}" for n, found in json.loads(path.read_text()).items())
         yield f"Keyless searches in {path.parent.name}, over chance: {', '.join(ratios)}"
