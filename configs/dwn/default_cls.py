@@ -44,7 +44,7 @@ twins = dict(
     colour_detail=0.25,
     colour_weight=1,
     ssim_share=1,  # How much of the allowed loss of SSIM they use.
-    steps=16,
+    steps=8,
     smallest_crop=0.85,
     # The networks that must see them as different, and in which of their stages. A twin transfers
     # to suspects that are like one of them.
@@ -63,6 +63,7 @@ photo_twins = dict(
     side=160,
     detail=0.5,
     ssim_share=0.93,
+    steps=16,
     smallest_crop=0.7,
     pretrained=dict(sides=(96, 128), hardness=0.3),
     task_head=dict(weight=0.5, hardness=0.25),

@@ -22,8 +22,7 @@ _MARKING: dict[str, dict[str, Any]] = dict(
     cls=dict(rate=0.5, ssim=0.975), seg=dict(rate=0.75, psnr=35, ssim=0.96)
 )
 _BRIEF_FIT = dict(
-    cls={"train_cfg.max_iters": 250, "twins.most": 300, "twins.steps": 8},
-    seg={"train_cfg.max_iters": 250},
+    cls={"train_cfg.max_iters": 250, "twins.most": 300}, seg={"train_cfg.max_iters": 250}
 )
 _TRAINING_STEPS = dict(cls=1300, seg=1400)
 
