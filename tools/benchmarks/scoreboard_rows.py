@@ -61,8 +61,8 @@ SUSPECTS = {
     "flowers-224": Row("flowers", None, replace(FINE_TUNED, side=224, epochs=10), "gpu"),
     "flowers-scratch": Row("flowers", None, SCRATCH, "gpu", clean=True),
     "flowers-25%": Row("flowers", 0.25, FINE_TUNED, clean=True, interfaces=True),
-    "flowers-25%-vit": Row("flowers", 0.25, TUNED_VIT, "gpu", clean=True),
-    "flowers-25%-resnet": Row("flowers", 0.25, Recipe(RESNET, 128, 6, 5e-4, 32), "gpu", clean=True),
+    "flowers-25%-vit": Row("flowers", 0.25, TUNED_VIT, clean=True),
+    "flowers-25%-resnet": Row("flowers", 0.25, Recipe(RESNET, 128, 6, 5e-4, 32), clean=True),
     "flowers-25%-regression": Row("flowers", 0.25, Recipe(VIT, 160, 0, 0, solved=True)),
     "flowers-25%-scratch": Row("flowers", 0.25, SCRATCH),
     "flowers-10%": Row("flowers", 0.1, FINE_TUNED, "gpu"),
@@ -133,7 +133,7 @@ RIVAL_ROWS = {
         SUSPECTS[name],
         method=rival,
         clean=False,
-        tier="gpu" if "psnr" in rival else SUSPECTS[name].tier,
+        tier="cpu" if name == CARELESS and "psnr" not in rival else "gpu",
     )
     for name in CONTESTS
     for rival in RIVALS
