@@ -133,6 +133,7 @@ RIVAL_ROWS = {
         SUSPECTS[name],
         method=rival,
         clean=False,
+        interfaces=False,
         tier="cpu" if name == CARELESS and "psnr" not in rival else "gpu",
     )
     for name in CONTESTS
