@@ -1,1 +1,1 @@
-"""Other ways to mark a dataset, each written from its paper."""
+"""Other ways to mark a dataset, in our own versions."""
