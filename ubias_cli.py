@@ -300,11 +300,12 @@ def _with_cause(error: BaseException) -> str:
 def _needs_the_mm_stack(options: dict[str, Any]) -> bool:
     """A config or a user's own code may use anything that the package registers."""
     model = options.get("model", "").lower()
+    is_portable = model.endswith(".onnx") or model.startswith(("http://", "https://"))
     return (
         options["verb"] not in _LIGHT_VERBS
         or options.get("launcher", "none") != "none"
         or options.get("data", "").rstrip("/").endswith(".py")
-        or not (not model or model.endswith(".onnx") or model.startswith(("http://", "https://")))
+        or (model != "" and not is_portable)
     )
 
 

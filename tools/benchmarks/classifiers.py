@@ -132,7 +132,7 @@ class Classifier:
     def scores(self, images: Images) -> np.ndarray:
         """(N, classes) probabilities, for the central squares."""
         self.network.eval()
-        squares = [resized(centre(image), self.recipe.side) for image in images]
+        squares = [resized(_centre(image), self.recipe.side) for image in images]
         batches = (squares[start : start + 128] for start in range(0, len(squares), 128))
         return torch.cat([self.network(self._batch(b)).softmax(1) for b in batches]).cpu().numpy()
 
@@ -232,7 +232,7 @@ class Classifier:
         return cv2.flip(crop, 1) if flip < 0.5 else crop
 
 
-def centre(image: np.ndarray) -> np.ndarray:
+def _centre(image: np.ndarray) -> np.ndarray:
     side = min(image.shape[:2])
     top, left = ((length - side) // 2 for length in image.shape[:2])
     return image[top : top + side, left : left + side]

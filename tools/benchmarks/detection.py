@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from classifiers import MIXED
+from records import kept
 
 import ubias_mm
 
@@ -65,15 +66,16 @@ def key_in(folder: Path, data: Path, **fit_options: Any) -> ubias_mm.Key:
 
 def release(data: Path, folder: Path, **fit_options: Any) -> dict[str, Any]:
     """Fit `folder`/owner.key and write `folder`/marked, unless that is done."""
-    record = folder / "release.json"
-    if not record.exists():
+
+    def make() -> dict[str, Any]:
         start = time.monotonic()
         key = key_in(folder, data, **fit_options)
         fitted = time.monotonic()
         result = ubias_mm.mark(data, folder / "marked", key, measure=5000)
         times = dict(fit_seconds=fitted - start, mark_seconds=time.monotonic() - fitted)
-        record.write_text(json.dumps(asdict(result) | times))
-    return json.loads(record.read_text())
+        return asdict(result) | times
+
+    return kept(folder / "release.json", make)
 
 
 def main() -> None:

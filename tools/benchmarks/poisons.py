@@ -6,11 +6,11 @@ poisoner knows the suspect's architecture and data, but not its seed. Finished r
 """
 
 import argparse
-import json
 import multiprocessing
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -21,6 +21,7 @@ from art.attacks import poisoning
 from art.attacks.poisoning import bullseye_polytope_attack
 from art.estimators.classification import PyTorchClassifier
 from classifiers import Classifier, Recipe, read_split
+from records import kept
 from torch import nn
 
 from ubias_mm.watermark.quality import measure, summarise
@@ -214,9 +215,7 @@ def main() -> None:
     print("| Poison | Images | SSIM | PSNR | s an image | Accuracy | Attack success | Loss gap |")
     print("|---" * 8 + "|")
     for name in ATTACKS:
-        if not (path := args.out / f"{name}.json").exists():
-            path.write_text(json.dumps(row(name)))
-        print(json.loads(path.read_text()), flush=True)
+        print(kept(args.out / f"{name}.json", partial(row, name)), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """One run of a scoreboard row: a release, a suspect and its audit. Finished steps are kept."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from classifiers import DEVICE, Classifier, Recipe, read_split
 from derived_data import dataset
 from evasions import INTERFACES, Haul, as_labels, half_of_val
 from methods import Method, Result, Ubias
+from records import kept
 from rivals.huang import Huang
 from rivals.perturbing import PHOTO_BUDGET
 from rivals.radioactive import Radioactive
@@ -81,7 +82,7 @@ class Board:
                 if not self.result(name, run):
                     if earlier := row.teacher or row.start:
                         self.run(earlier, run, wait=True)
-                    _kept(folder / "result.json", partial(self._train_and_audit, name, run))
+                    kept(folder / "result.json", partial(self._train_and_audit, name, run))
                     print(name, run, "done", flush=True)
         except filelock.Timeout:
             return
@@ -149,14 +150,14 @@ class Board:
             }
 
         with filelock.FileLock(released / "search-lock"):
-            found = _kept(released / "keyless.json", search)
+            found = kept(released / "keyless.json", search)
         return {name: np.array(entry["values"]) for name, entry in found.items()}
 
     def audit(self, name: str, run: int, released: Path, thorough: bool = True) -> Result:
         """The p-value from scores, and then from labels alone, fewer queries and each interface."""
         row, folder = ROWS[name], self.run_folder(name, run)
         if isinstance(row.suspect, Segmenter):
-            return row.suspect.audit(folder, released, BUDGETS[2:3] * thorough)
+            return row.suspect.audit(folder, released, [500] if thorough else [])
         method, data, model = self.method(row), self.dataset(row), self.classifier(name, run)
         with filelock.FileLock(released / "lock"):
             probes = list(map(row.serve, method.probes(data, released)))
@@ -181,12 +182,5 @@ class Board:
             releases = self.out.glob(f"releases/{row.data}-[0d]*-{OURS}-*/release.json")
             for released in [p.parent for p in releases if row.clean and self.result(name, 0)]:
                 path = self.run_folder(name, 0) / f"{released.name}.json"
-                found[path] = _kept(path, partial(self.audit, name, 0, released, False))["p"]
+                found[path] = kept(path, partial(self.audit, name, 0, released, False))["p"]
         return found
-
-
-def _kept(path: Path, make: Callable[[], Result]) -> Result:
-    if not path.exists():
-        (draft := path.with_suffix(".unfinished")).write_text(json.dumps(make()))
-        draft.replace(path)
-    return json.loads(path.read_text())

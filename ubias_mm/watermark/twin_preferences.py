@@ -58,9 +58,8 @@ def unpaired_preferences(
     its pair's other answers.
     """
     pairs, rounds, twins = answered = np.nonzero(~np.isnan(margins))
-    classes = np.unique(labels, return_inverse=True)[1][pairs]
     clues = [clean_margins[answered], clean_margins.mean(axis=2)[pairs, rounds]]
-    clues += [kinds[:, None] == np.unique(kinds) for kinds in (rounds, classes)]
+    clues += [kinds[:, None] == np.unique(kinds) for kinds in (rounds, labels[pairs])]
     fits, known = expit(margins[answered] / _TEMPERATURE), np.hstack(clues)
     surprises = fits - known @ np.linalg.lstsq(known, fits)[0]
     total = partial(np.bincount, pairs, minlength=len(margins))

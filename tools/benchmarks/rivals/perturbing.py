@@ -1,6 +1,5 @@
 """What the rivals share: a random share of the images, changed within ubias_mm's own budget."""
 
-import json
 import shutil
 import time
 from abc import ABC, abstractmethod
@@ -15,6 +14,7 @@ import torch
 from classifiers import PHOTO_SIDE, Images, read_split
 from methods import Result
 from public_network import as_batch
+from records import kept
 
 from ubias_mm.datasets.images import ImageFile
 from ubias_mm.datasets.reencode import as_reopened, encode_like
@@ -50,9 +50,7 @@ class Rival(ABC):
         return 1
 
     def release(self, data: Path, folder: Path, rate: float | None) -> Result:
-        if not (record := folder / "release.json").exists():
-            record.write_text(json.dumps(self._release(data, folder, rate or 0.5)))
-        return json.loads(record.read_text())
+        return kept(folder / "release.json", partial(self._release, data, folder, rate or 0.5))
 
     def _release(self, data: Path, folder: Path, rate: float) -> Result:
         start, random = time.monotonic(), np.random.default_rng()
@@ -72,7 +70,7 @@ class Rival(ABC):
         shutil.copytree(data / "train", folder / "marked/train", dirs_exist_ok=True)
         qualities = []
         for place, (row, residual) in enumerate(zip(rows, residuals, strict=True)):
-            file = ImageFile.decode(paths[row].read_bytes(), paths[row])
+            file = ImageFile.read(paths[row])
             full = self.sign(secret, place) * enlarged(residual, file.pixels)
             reopen = partial(as_reopened, file, keep_planes=True)
             strength, saved = budget.mark(file.pixels, full, reopen, most=1.25, weakest=0)

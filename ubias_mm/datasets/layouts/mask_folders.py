@@ -24,7 +24,6 @@ from ubias_mm.datasets.mmseg_labels import metainfo
 from ubias_mm.errors import UbiasError, listing
 from ubias_mm.watermark.key import Key
 
-_ADE = metainfo("ade")["classes"]
 _ADE_SPLITS = ("training", "validation")
 _MOST_FOLDERS = 12  # Among more, `photos` and `mask` are two of the classes.
 
@@ -87,13 +86,14 @@ def masks_as_stated(
     samples: list[Sample], split: str, root: Path, classes: list[str] | None, key: Key | None
 ) -> Source:
     """With these class names, if any, or else as ADE20K's if they are that."""
+    usual = metainfo("ade")["classes"]
     # A key may have been fitted with 0 as a class, and its reading stands.
-    may_be_ade = not (key and key.label_table[0] == 0) and len(classes or _ADE) == len(_ADE)
-    ade = Stated(classes or list(_ADE), loader_table(True, None))
+    may_be_ade = not (key and key.label_table[0] == 0) and len(classes or usual) == len(usual)
+    ade = Stated(classes or list(usual), loader_table(True, None))
     stated = ade if may_be_ade and _named_ade20k(root, samples) else Stated(classes)
     source = segmentation_source(samples, split, root, stated, key)
     # Under other names, it is known by its splits and its labels from 0 to 150.
-    if may_be_ade and source.split in _ADE_SPLITS and len(source.classes) == len(_ADE) + 1:
+    if may_be_ade and source.split in _ADE_SPLITS and len(source.classes) == len(usual) + 1:
         source = segmentation_source(samples, split, root, ade, key)
     return source
 
