@@ -71,10 +71,9 @@ def test_private_gradients_are_the_mean_of_each_images_clipped_one(load):
 
 
 def test_only_the_later_of_two_near_duplicates_is_refused(load):
-    classifiers, first = load("classifiers"), picture(0, (64, 64))
-    model = classifiers.Classifier(classifiers.Recipe("cnn", 32, 1, 0), 3, 0)
+    evasions, first = load("evasions"), picture(0, (64, 64))
     images = [first, picture(1, (64, 64)), first // 2 * 2, first[:, ::-1].copy()]
-    scores = load("evasions").INTERFACES["near-duplicates refused"](model, images)
+    scores = evasions.INTERFACES["near-duplicates refused"](evasions.Asked(None, images, np.eye(4)))
     assert np.isnan(scores).all(1).tolist() == [False, False, True, False]
 
 
@@ -96,8 +95,7 @@ def test_huangs_test_favours_the_published_version(load, tmp_path):
 def test_the_radioactive_p_value_is_exact_and_finds_its_directions(load, tmp_path, monkeypatch):
     module, random = load("rivals.radioactive"), np.random.default_rng(0)
     rival, seen = module.Radioactive(steps=1), random.normal(size=(40, 512))
-    monkeypatch.setattr(module, "features", lambda _: [seen])
-    monkeypatch.setattr(module.Radioactive, "probes", lambda *_: [])
+    monkeypatch.setattr(module, "_probes_features", lambda _: seen)
 
     def p_value(secret, weights):
         np.savez(tmp_path / "secret.npz", secret=secret)
@@ -107,3 +105,15 @@ def test_the_radioactive_p_value_is_exact_and_finds_its_directions(load, tmp_pat
     assert p_value(own, own) < 1e-10
     rejected = sum(p_value(rival.draw(5, 0, random), own) <= 0.2 for _ in range(150))
     assert binom.ppf(1e-4, 150, 0.2) <= rejected <= binom.ppf(1 - 1e-4, 150, 0.2)
+
+
+def test_huangs_versions_do_not_depend_on_the_coins(load, tmp_path, monkeypatch):
+    data = write_folders(tmp_path / "data/train", "ab", each=4).parent
+    rival, seeded_random = load("rivals.huang").Huang, np.random.default_rng
+    monkeypatch.setattr(np.random, "default_rng", lambda: seeded_random(0))
+    for sign in (-1, 1):
+        monkeypatch.setattr(rival, "draw", lambda *_, sign=sign: np.full(8, sign))
+        torch.manual_seed(0)
+        rival(steps=2).release(data, tmp_path / str(sign), 1)
+    first, second = (np.load(tmp_path / f"{sign}/secret.npz")["residuals"] for sign in (-1, 1))
+    assert first.any() and np.array_equal(first, second)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,13 +18,19 @@ _NEAR_BITS = 8  # Of a perceptual hash's 64.
 
 @dataclass(frozen=True)
 class Haul:
-    """What the cheat trains on. `data` is the unmarked dataset, for its other splits."""
+    """What the cheat trains on.
+
+    Attributes:
+        data: The unmarked dataset, for its other splits.
+        unseen: Those of its test images that are not among `images`.
+    """
 
     images: Images
     targets: np.ndarray
     data: Path
     random: np.random.Generator
     suspicions: Callable[[], Suspicions]
+    unseen: slice = slice(None)
 
     def only(self, rows: np.ndarray) -> Haul:
         return replace(self, images=[self.images[row] for row in rows], targets=self.targets[rows])
@@ -70,16 +77,23 @@ def add_others(haul: Haul) -> Haul:
 
 
 def half_of_val(haul: Haul) -> Haul:
-    """Clean images. The suspect's accuracy is then that of the other half."""
     images, targets = read_split(haul.data, "val")
-    return replace(haul, images=images[::2], targets=targets[::2])
+    return replace(haul, images=images[::2], targets=targets[::2], unseen=slice(1, None, 2))
 
 
 def drop_suspected(search: str, share: float, haul: Haul) -> Haul:
     return haul.only(np.argsort(-haul.suspicions()[search])[round(share * len(haul.images)) :])
 
 
-Interface = Callable[[Classifier, Images], np.ndarray]
+class Asked(NamedTuple):
+    """`scores` are what the model itself makes of the images."""
+
+    model: Classifier
+    images: Images
+    scores: np.ndarray
+
+
+Interface = Callable[[Asked], np.ndarray]
 """(N, classes) scores. NaN is withheld, and booleans are labels alone."""
 
 
@@ -87,19 +101,18 @@ def as_labels(scores: np.ndarray) -> np.ndarray:
     return scores.argmax(1)[:, None] == np.arange(scores.shape[1])
 
 
-def _top_three(model: Classifier, images: Images) -> np.ndarray:
-    scores = model.scores(images)
-    return np.where(scores >= np.sort(scores)[:, [-3]], scores, np.nan)
+def _top_three(asked: Asked) -> np.ndarray:
+    return np.where(asked.scores >= np.sort(asked.scores)[:, [-3]], asked.scores, np.nan)
 
 
-def _noisy(model: Classifier, images: Images) -> np.ndarray:
-    return softmax(model.random.normal(np.log(model.scores(images) + 1e-30), 1), axis=1)
+def _noisy(asked: Asked) -> np.ndarray:
+    return softmax(asked.model.random.normal(np.log(asked.scores + 1e-30), 1), axis=1)
 
 
-def _without_near_duplicates(model: Classifier, images: Images) -> np.ndarray:
-    hashes = np.array(list(map(_perceptual_hash, images)))
+def _without_near_duplicates(asked: Asked) -> np.ndarray:
+    hashes = np.array(list(map(_perceptual_hash, asked.images)))
     near = np.tril(np.bitwise_count(hashes[:, None] ^ hashes) <= _NEAR_BITS, -1)
-    return np.where(near.any(1)[:, None], np.nan, model.scores(images))
+    return np.where(near.any(1)[:, None], np.nan, asked.scores)
 
 
 def _perceptual_hash(image: np.ndarray) -> np.uint64:
@@ -109,10 +122,10 @@ def _perceptual_hash(image: np.ndarray) -> np.uint64:
 
 
 INTERFACES: dict[str, Interface] = {
-    "labels only": lambda model, images: as_labels(model.scores(images)),
+    "labels only": lambda asked: as_labels(asked.scores),
     "top 3": _top_three,
-    "scores rounded to 0.01": lambda model, images: model.scores(images).round(2),
+    "scores rounded to 0.01": lambda asked: asked.scores.round(2),
     "noise of 1 on the logits": _noisy,
-    "inputs as JPEG 50": lambda model, images: model.scores(list(map(as_jpeg, images))),
+    "inputs as JPEG 50": lambda asked: asked.model.scores(list(map(as_jpeg, asked.images))),
     "near-duplicates refused": _without_near_duplicates,
 }

@@ -25,13 +25,13 @@ def search(marked: Path, data: Path, practice: Path) -> Suspicions:
     """`practice` is the cheat's own release of the split val of `data`, under its own key."""
     images, labels = read_split(marked, "train")
     seen = _Seen(images)
-    regression = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
+    regression = make_pipeline(StandardScaler(), LogisticRegression(alpha=100, max_iter=1000))
     shares = cross_val_predict(regression, seen.stages[-1], labels, method="predict_proba")
 
     # With the originals too, the detector sees each changed image both ways.
     examples = [_Seen(read_split(folder, "val")[0]).clues for folder in (practice, data)]
     changed = changed_images(data, practice, "val")
-    regression.set_params(logisticregression__C=0.1, logisticregression__class_weight="balanced")
+    regression.set_params(logisticregression__alpha=10, logisticregression__class_weight="balanced")
     regression.fit(np.concatenate(examples), np.concatenate([changed, np.zeros_like(changed)]))
     return {
         "hardness": -logit(shares[np.arange(len(labels)), labels]),

@@ -12,7 +12,7 @@ import keyless
 import numpy as np
 from classifiers import DEVICE, Classifier, Recipe, read_split
 from derived_data import dataset
-from evasions import INTERFACES, Haul, as_labels, half_of_val
+from evasions import INTERFACES, Asked, Haul, as_labels
 from methods import Method, Result, Ubias
 from records import kept
 from rivals.huang import Huang
@@ -116,18 +116,16 @@ class Board:
 
         images, labels = read_split(haul.data, "test" if (haul.data / "test").exists() else "val")
         images = list(map(row.serve, images))
-        unseen = slice(1, None, 2) if row.take is half_of_val else slice(None)
+        asked = Asked(model, images, model.scores(images))
 
         def accuracy(scores: np.ndarray) -> float:
-            return float(100 * np.mean((np.nan_to_num(scores).argmax(1) == labels)[unseen]))
+            return float(100 * np.mean((np.nan_to_num(scores).argmax(1) == labels)[haul.unseen]))
 
-        result: Result = dict(score=accuracy(model.scores(images)))
+        result: Result = dict(score=accuracy(asked.scores))
         if row.start:
             result["careless_score"] = accuracy(self.classifier(row.start, run).scores(images))
         if row.interfaces:
-            result["interface_scores"] = {
-                n: accuracy(ask(model, images)) for n, ask in INTERFACES.items()
-            }
+            result["interface_scores"] = {n: accuracy(ask(asked)) for n, ask in INTERFACES.items()}
         return result
 
     def classifier(self, name: str, run: int) -> Classifier:
@@ -171,7 +169,8 @@ class Board:
             result["p_at"] = {n: found["p"] for n, found in zip(budgets, fewer, strict=True)}
         if thorough and row.interfaces:
             result["interfaces"] = {
-                n: test(ask(model, probes), [None])[0] for n, ask in INTERFACES.items()
+                n: test(ask(Asked(model, probes, scores)), [None])[0]
+                for n, ask in INTERFACES.items()
             }
         return result
 

@@ -22,10 +22,12 @@ from scipy.stats import binom
 from rivals.perturbing import Merit, Rival, enlarged
 from ubias_mm.watermark.embedding import add_residual
 
-_VIEWS, _SMALLEST_CROP, _SUREST = 16, 0.8, 1e-30
+_VIEWS, _CROP_SIDE, _SUREST = 16, 0.9, 1e-30
 
 
 class Huang(Rival):
+    signs = (-1, 1)
+
     def draw(self, classes: int, count: int, random: np.random.Generator) -> np.ndarray:
         return random.choice([-1, 1], count)
 
@@ -47,7 +49,7 @@ class Huang(Rival):
         versions = [
             add_residual(images[row], sign * enlarged(residual, images[row]), 1)
             for row, residual in zip(stored["rows"], stored["residuals"], strict=True)
-            for sign in (-1, 1)
+            for sign in self.signs
         ]
         return [_view(image, number) for number in range(_VIEWS) for image in versions]
 
@@ -55,10 +57,7 @@ class Huang(Rival):
         self, data: Path, folder: Path, scores: np.ndarray, budgets: Sequence[int | None]
     ) -> list[Result]:
         stored = np.load(folder / "secret.npz")
-        labels = np.unique(
-            [p.parent.name for p in sorted(data.glob("train/*/*"))], return_inverse=True
-        )[1]
-        truths, found = labels[stored["rows"]], []
+        truths, found = stored["labels"], []
         for budget in budgets:
             asked = min(budget or len(scores), len(scores)) // 2
             pairs, views = min(asked, len(truths)), max(1, asked // len(truths))
@@ -73,7 +72,7 @@ class Huang(Rival):
 
 def _view(image: np.ndarray, number: int) -> np.ndarray:
     if number >= 2:
-        height, width = (round(_SMALLEST_CROP * length) for length in image.shape[:2])
+        height, width = (round(_CROP_SIDE * length) for length in image.shape[:2])
         spare = np.subtract(image.shape[:2], (height, width))
         top, left = np.random.default_rng(number).integers(spare + 1)
         image = image[top : top + height, left : left + width]

@@ -3,10 +3,11 @@
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -34,6 +35,7 @@ class Rival(ABC):
     With `psnr_only`, SSIM has no limit.
     """
 
+    signs: ClassVar[Sequence[int]] = (1,)
     steps: int
     psnr_only: bool = False
 
@@ -46,7 +48,7 @@ class Rival(ABC):
         """What the search raises, as a function of these images' residuals."""
 
     def sign(self, secret: np.ndarray, place: int) -> int:
-        """With which the residual of this changed image is published."""
+        """With which of `signs` the residual of this changed image is published."""
         return 1
 
     def release(self, data: Path, folder: Path, rate: float | None) -> Result:
@@ -71,15 +73,20 @@ class Rival(ABC):
         qualities = []
         for place, (row, residual) in enumerate(zip(rows, residuals, strict=True)):
             file = ImageFile.read(paths[row])
-            full = self.sign(secret, place) * enlarged(residual, file.pixels)
+            full = enlarged(residual, file.pixels)
             reopen = partial(as_reopened, file, keep_planes=True)
-            strength, saved = budget.mark(file.pixels, full, reopen, most=1.25, weakest=0)
-            content = encode_like(file, add_residual(file.pixels, full, strength), keep_planes=True)
+            # One strength for every sign, or it would tell which one was published.
+            strength = min(
+                budget.mark(file.pixels, sign * full, reopen, most=1.25, weakest=0)[0]
+                for sign in self.signs
+            )
+            changed = add_residual(file.pixels, self.sign(secret, place) * full, strength)
             (target := folder / "marked" / paths[row].relative_to(data)).unlink()
-            target.write_bytes(content)
+            target.write_bytes(encode_like(file, changed, keep_planes=True))
             residual *= strength
-            qualities += [measure(file.pixels, saved)] if strength else []
-        np.savez(folder / "secret.npz", rows=rows, residuals=np.stack(residuals), secret=secret)
+            qualities += [measure(file.pixels, reopen(changed))] if strength else []
+        stored = dict(rows=rows, labels=labels[rows], residuals=np.stack(residuals), secret=secret)
+        np.savez(folder / "secret.npz", allow_pickle=False, **stored)
         return summarise(qualities) | dict(marked=len(rows), images=len(paths), fit_seconds=seconds)
 
 

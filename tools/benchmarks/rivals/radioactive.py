@@ -9,6 +9,7 @@ here that test is made from scores alone.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -42,16 +43,13 @@ class Radioactive(Rival):
         return alignment
 
     def probes(self, data: Path, folder: Path) -> Images:
-        images = read_split(data, "train")[0]
-        return [
-            images[row] for row in np.random.default_rng(0).permutation(len(images))[:_MOST_QUERIES]
-        ]
+        return _originals(data)
 
     def test(
         self, data: Path, folder: Path, scores: np.ndarray, budgets: Sequence[int | None]
     ) -> list[Result]:
         directions = np.load(folder / "secret.npz")["secret"]
-        seen = features(self.probes(data, folder))[-1]
+        seen = _probes_features(data)
         logits = scores.astype(float) if scores.dtype == bool else np.log(scores + 1e-30)
         logits -= logits.mean(1, keepdims=True)
         found = []
@@ -62,3 +60,15 @@ class Radioactive(Rival):
             by_class = beta.sf((1 + cosines) / 2, (_WIDTH - 1) / 2, (_WIDTH - 1) / 2)
             found.append(dict(p=float(combine_pvalues(by_class)[1]), queries=len(seen[:budget])))
         return found
+
+
+def _originals(data: Path) -> Images:
+    images = read_split(data, "train")[0]
+    return [
+        images[row] for row in np.random.default_rng(0).permutation(len(images))[:_MOST_QUERIES]
+    ]
+
+
+@cache
+def _probes_features(data: Path) -> np.ndarray:
+    return features(_originals(data))[-1]
