@@ -6,7 +6,7 @@ loader: a stock mm training dataloader, with and without the transform.
 scale: `ubias fit` and `ubias mark` at ten times the images (Linux only).
 
 Fits train for a few steps only. The marks' quality does not change any of these times, and a
-fixed cost of training would flatter the scaling.
+fixed cost of training would flatter the scaling. The keys have no twins, whose number is capped.
 """
 
 import argparse
@@ -39,7 +39,7 @@ from ubias_mm.models.hiders.unet import UNetHider
 
 COUNTS = {SMALL: 20_000, PHOTO: 3000, LARGE: 100}
 SCALE_COUNTS = {SMALL: 50_000, PHOTO: 3000}
-SHORT_FIT = {"train_cfg.max_iters": 20, "twins.steps": 1}
+SHORT_FIT = {"train_cfg.max_iters": 20, "twins": None}
 MMPRETRAIN_CONFIGS = Path(sys.modules["mmpretrain"].__path__[0], ".mim/configs/resnet")
 
 
