@@ -17,11 +17,17 @@ from ubias_mm.watermark.twin_planes import as_residual
 BUDGET = Budget(psnr=36, ssim=0.985)
 
 
-def twins_of(images, steps, magnified=False):
+def small_observer(stealth=0):
     torch.manual_seed(0)
     backbone = PlainCNN((8, 16), (1, 2), out_indices=(0, 1))
-    sight = Sight(stages=(0, 1), weight=1, hardness=0, ridge=1, spread=0, sides=(32,))
-    observer = Observer(backbone, backbone.widths, torch.nn.Linear(16, 2), sight)
+    sight = Sight(
+        stages=(0, 1), weight=1, hardness=0, ridge=1, spread=0, sides=(32,), stealth=stealth
+    )
+    return Observer(backbone, backbone.widths, torch.nn.Linear(16, 2), sight)
+
+
+def twins_of(images, steps, magnified=False):
+    observer = small_observer()
     grain, labels = Grain(16, 8, 1, magnified), np.zeros(len(images), int)
     planes = search_twins(images, labels, [observer], grain, BUDGET, steps, 1)
     return observer, np.array([[as_residual(twin, 32) for twin in pair] for pair in planes])
@@ -66,3 +72,22 @@ def test_the_probe_ranks_a_mislabelled_image_hardest():
     labels[17] = (labels[17] + 1) % 3
     margins = fit_linear_probe(torch.nn.Linear(200, 3), features, labels)
     assert (margins < 0).nonzero().tolist() == [[17]]
+
+
+def test_with_stealth_new_twins_make_up_for_the_way_that_earlier_ones_went():
+    images, labels = np.stack([picture(seed) for seed in range(8)]), np.zeros(8, int)
+
+    def next_shift(observer):
+        found = search_twins(images, labels, [observer], Grain(16, 8, 1), BUDGET, 6, 1)
+        pairs = zip(images, found, strict=True)
+        twins = [add_residual(image, as_residual(t, 32), 1) for image, pair in pairs for t in pair]
+        new, old = (observer(to_batch(torch.from_numpy(np.stack(x))))[1] for x in (twins, images))
+        return new.mean((0, 1)) - old.mean((0, 1))
+
+    way = torch.nn.functional.normalize(next_shift(small_observer()), dim=0)
+    careless, stealthy = small_observer(), small_observer(stealth=2)
+    for observer in (careless, stealthy):
+        observer.novelties[1].note_shifts(0.05 * way.expand(16, 1, -1))
+    assert next_shift(careless) @ way > 0
+    first, *_, last = (next_shift(stealthy) @ way for _ in range(4))
+    assert first < 0 and last > first / 2  # Once that is made up for, they are free again.

@@ -17,7 +17,7 @@ def load(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tools/benchmarks")
     torch.manual_seed(0)
     network = timm.create_model("resnet10t", features_only=True).eval().requires_grad_(False)
-    monkeypatch.setattr("public_network._network", lambda: network)
+    monkeypatch.setattr("public_network._network", lambda _: network)
     monkeypatch.setattr("public_network.DEVICE", "cpu")
     return importlib.import_module
 

@@ -8,11 +8,10 @@ import evasions
 import numpy as np
 from classifiers import Recipe
 from evasions import Alteration, Haul, drop_suspected
-from public_network import RESNET
+from public_network import CONVNEXT, RESNET
 from segmenters import Segmenter
 
-# `fit` has never seen these weights.
-CONVNEXT, VIT = "convnext_atto.d2_in1k", "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+VIT = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 OURS, RIVALS = "ubias", ("dwn", "radioactive", "huang", "radioactive-psnr", "huang-psnr")
 
 
@@ -110,6 +109,7 @@ EVASIONS = {
     ),
     "drop-hardest": _evasion(take=partial(drop_suspected, "hardness", 0.25)),
     "drop-detected": _evasion(take=partial(drop_suspected, "detector", 0.25)),
+    "drop-detected-convnext": _evasion(take=partial(drop_suspected, "convnext detector", 0.25)),
     "randaugment-mixup": _evasion(replace(FINE_TUNED, strong=True)),
     "label-smoothing": _evasion(replace(FINE_TUNED, smoothing=0.2)),
     "early-stopping": _evasion(replace(FINE_TUNED, epochs=2)),

@@ -40,6 +40,8 @@ class Sight:
             keeps the size that it was trained at.
         grid: Features are averaged over this many cells each way. A segmenter reads each place
             apart, so its twins may differ in another way in each.
+        stealth: The weight of undoing what earlier twins have in common. That is what a cheat's
+            detector learns, and it is no evidence.
     """
 
     stages: Sequence[int]
@@ -49,6 +51,7 @@ class Sight:
     spread: float
     sides: Sequence[int] = (64,)
     grid: int = 1
+    stealth: float = 0
 
 
 class Observer(nn.Module):

@@ -52,19 +52,30 @@ def search_twins(
     for observer, features in found:
         for novelty, stage in observer.by_stage(features):
             novelty.avoid(_gaps(stage.detach()))
+        if observer.sight.stealth:
+            originals = observer(crop(pixels / 255), step, weights)
+            shifts = [new.detach() - old for new, old in zip(features, originals, strict=True)]
+            for novelty, stage in observer.by_stage(shifts):
+                novelty.note_shifts(_sums(stage) / 2)
     luma, chroma, _ = shaping(latents)
     planes = torch.cat([luma.flatten(1), chroma.flatten(1)], 1)
     return quantise(torch.stack(planes.chunk(2), 1).cpu().numpy())
 
 
 def _merit(observer: Observer, features: list[torch.Tensor], labels: torch.Tensor) -> torch.Tensor:
-    apart = sum(novelty(_gaps(stage)).sum() for novelty, stage in observer.by_stage(features))
+    stages, sight = observer.by_stage(features), observer.sight
+    apart = sum(novelty(_gaps(stage)).sum() for novelty, stage in stages)
+    alike = sum(novelty.likeness(_sums(stage), _gaps(stage)).sum() for novelty, stage in stages)
     ease = observer.margins(features, labels).clamp(min=_HARDEST_MARGIN).sum()
-    return observer.sight.weight * apart - observer.sight.hardness * ease
+    return sight.weight * (apart - sight.stealth * alike) - sight.hardness * ease
 
 
 def _gaps(features: torch.Tensor) -> torch.Tensor:
     return torch.sub(*features.chunk(2))
+
+
+def _sums(features: torch.Tensor) -> torch.Tensor:
+    return torch.add(*features.chunk(2))
 
 
 def _random_crop(
