@@ -105,7 +105,7 @@ def test_an_image_has_one_coin_however_many_pixels_it_has(scenes):
     _, key = scenes
     weights = np.random.default_rng(0).normal(0, 0.1, (3, 4))
     audit = verify(key, model=lambda image: (image - 128.0) @ weights).audit
-    test, _ = key.twins.coin_test(audit.replies)
+    (test,), _ = key.twins.coin_tests(audit.replies)
     digests = key.twins.pairs.digests.tolist()
     found = np.array([test.p_value(coins_of(seeded_secret(n), digests, None)) for n in range(3000)])
     for level in (0.3, 0.03, 0.003):

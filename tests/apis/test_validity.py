@@ -15,6 +15,7 @@ from ubias_mm.evaluation.probes import plan_probes
 from ubias_mm.evaluation.tally import tally
 from ubias_mm.watermark import twins
 from ubias_mm.watermark.assignment import Assignment
+from ubias_mm.watermark.copies import Attribution
 from ubias_mm.watermark.evidence import combine
 from ubias_mm.watermark.permutation_test import least_p_value
 from ubias_mm.watermark.probe import Role
@@ -88,7 +89,8 @@ def test_no_p_value_rejects_more_often_than_its_level(key_with_copies, model):
     key, plan = key_with_copies, plan_probes(key_with_copies)
     audit = Audit(key, plan, [tally(probe, model(probe)) for probe in plan], key.classes)
     # The null distributions depend on the answers alone, so they serve every draw.
-    coin_test, asked = key.twins.coin_test(audit.replies)
+    tests, asked = key.twins.coin_tests(audit.replies)
+    digests = key.twins.pairs.digests[asked].tolist()
     nulls, marks = (
         key.class_marks.null_distributions(key, audit.replies),
         key.class_marks.assignment,
@@ -96,8 +98,8 @@ def test_no_p_value_rejects_more_often_than_its_level(key_with_copies, model):
 
     def p_values(secret):
         assignment = Assignment.draw(secret, marks.class_groups, marks.num_marks)
-        coins = key.twins.coins(replace(key, secret=secret))[asked]
-        each = [least_p_value(nulls, assignment.group_marks)[0], coin_test.p_value(coins)]
+        copies = Attribution.of(tests, secret, digests, ())
+        each = [least_p_value(nulls, assignment.group_marks)[0], copies.p_value]
         return [*each, combine(each)]
 
     assert p_values(key.secret) == [*(f.p_value for f in audit.findings.values()), audit.p_value]
@@ -105,6 +107,26 @@ def test_no_p_value_rejects_more_often_than_its_level(key_with_copies, model):
     for level in (0.3, 0.1, 0.01, 0.001, 1e-6):
         assert ((found <= level).sum(axis=0) <= binom.ppf(0.9999, DRAWS, level)).all()
     assert (found == 1).all() if model is constant else found.min() < 0.01
+
+
+def test_a_suspect_that_saw_only_some_pairs_is_judged_by_those_it_learned(key_with_copies):
+    key, plan = key_with_copies, plan_probes(key_with_copies)
+    coins, likings = key.twins.coins(key), np.random.default_rng(0).normal(size=(999, 2))
+
+    def answer(probe):
+        if probe.role is not Role.TWIN:
+            return linear_scores(probe)
+        learned = 6 + (probe.twin == coins[probe.picture])
+        margin = learned if probe.picture % 3 else 2 * likings[probe.picture, probe.twin]
+        values = np.where(np.arange(10) == probe.subject(), margin, -1.0)
+        return Answer(int(values.argmax()), Scores(range(10), values))
+
+    tallies = [tally(probe, answer(probe)) for probe in plan]
+    now, before = (
+        Audit(version, plan, tallies, key.classes).findings["twins"].p_value
+        for version in (key, replace(key, twins=replace(key.twins, version=2)))
+    )
+    assert now < 1e-8 and before > 1e-3
 
 
 def test_probes_and_stored_twins_are_the_same_whatever_the_coins(shapes, tmp_path, monkeypatch):

@@ -28,9 +28,9 @@ def arbitrary_model(key):
     return answer
 
 
-def arbitrary_scores(key):
+def arbitrary_scores(key, salt=b""):
     def answer(image):
-        numbers = np.frombuffer(hashlib.sha256(image.tobytes()).digest(), np.uint8)
+        numbers = np.frombuffer(hashlib.sha256(image.tobytes() + salt).digest(), np.uint8)
         scores = numbers / 32 - 4
         return scores[: len(key.classes)] if key.task == "cls" else scores[:18].reshape(2, 3, 3)
 
@@ -66,6 +66,9 @@ def figures(case, scratch):
     if key.twins and key.twins.version >= 2:
         verdict = ubias_mm.verify(key, model=mostly_abstaining(key))
         found["p_value of twins with refusals"] = verdict.evidence["twins"]["p_value"]
+    for salt in "abcdef" if key.twins and key.twins.version >= 3 else "":
+        verdict = ubias_mm.verify(key, model=arbitrary_scores(key, salt.encode()))
+        found[f"p_value of twins from scores {salt}"] = verdict.evidence["twins"]["p_value"]
     if key.twins and key.task == "seg":
         named = ubias_mm.verify(key, model=arbitrary_scores(key), licensee="Zoë").licensees
         found["p_value of a licensee"] = named["Zoë"]

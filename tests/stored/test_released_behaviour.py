@@ -14,6 +14,7 @@ CASES = [
     "format-2/twins",
     "format-2/masks",
     "format-2/twins-2",
+    "format-2/twins-3",
 ]
 
 

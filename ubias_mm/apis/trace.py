@@ -92,7 +92,9 @@ def trace(
 
     found = _likenesses(key.twins, images)
     test = CoinTest(np.array([preference(copies) for copies in found.values()]))
-    copies = Attribution.of(test, key.secret, key.twins.pairs.digests[list(found)].tolist(), names)
+    copies = Attribution.of(
+        {test: 1}, key.secret, key.twins.pairs.digests[list(found)].tolist(), names
+    )
     p_value = min(1.0, looks * copies.p_value)
     least = least_p_value(len(found), looks * (1 + len(names)))
     licensees = {name: min(1.0, looks * p) for name, p in copies.licensees.items()}

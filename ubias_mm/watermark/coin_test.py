@@ -45,6 +45,6 @@ class CoinTest:
         return float(np.clip(self._tails[score], LEAST_P_VALUE, 1)) if score else 1.0
 
 
-def least_p_value(pairs: int, tests: int = 1) -> float:
+def least_p_value(pairs: int, tests: float = 1) -> float:
     """If every pair agrees with one of this many draws of the coins."""
     return min(1.0, tests * max(0.5**pairs, LEAST_P_VALUE))

@@ -5,8 +5,9 @@ p-value is exact whatever the other licensees do, alone or together.
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -28,29 +29,38 @@ class Attribution:
         p_value: That of the best copy, multiplied by the number of copies.
         licensees: Each one's p-value, multiplied by the number of licensees.
         coins: The best copy's.
+        test: The one that gave it its p-value.
     """
 
     p_value: float
     licensees: dict[str, float]
     coins: np.ndarray
+    test: CoinTest
 
     @classmethod
     def of(
         cls,
-        test: CoinTest,
+        tests: Mapping[CoinTest, float],
         secret: bytes,
         digests: Sequence[int],
         licensees: Sequence[str],
         own: str | None = None,
     ) -> Attribution:
-        """`own` is the copy that is tested beside the licensees'."""
+        """`tests` have their shares of alpha. `own` is the copy tested beside the licensees'."""
         coins = {name: coins_of(secret, digests, name) for name in (own, *licensees)}
-        p_values = {name: test.p_value(drawn) for name, drawn in coins.items()}
+        found = {
+            name: min(
+                ((t.p_value(drawn) / share, t) for t, share in tests.items()), key=itemgetter(0)
+            )
+            for name, drawn in coins.items()
+        }
+        p_values = {name: p_value for name, (p_value, _) in found.items()}
         best = min(p_values, key=p_values.__getitem__)
         return cls(
             min(1.0, len(coins) * p_values[best]),
             {name: min(1.0, len(licensees) * p_values[name]) for name in licensees},
             coins[best],
+            found[best][1],
         )
 
 

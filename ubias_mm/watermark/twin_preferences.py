@@ -16,6 +16,7 @@ _TEMPERATURE, _DENSE_TEMPERATURE = 3, 2
 _LARGEST = 2.5  # Times the typical preference. A few large ones would decide the test alone.
 _LEAST_AREA, _AREA_POWER = 0.02, -0.25
 _EVENING_OUT = 0.35
+_UNLEARNED_SHARES = (0.2, 0.4)  # Of the pairs, worst fit first: a weight goes from 0 to 1 between.
 _PRIOR_ANSWERS = 1  # A pair's own level is known only as well as this many more answers would say.
 
 
@@ -39,6 +40,25 @@ def preferences(margins: np.ndarray, clean_margins: np.ndarray, weights: np.ndar
         clean_margins: (pairs, rounds, 2, observers).
         weights: (rounds,) how much each counts.
     """
+    return _limited(_unexplained_gains(margins, clean_margins, weights))
+
+
+def preferences_among_learned(
+    margins: np.ndarray, clean_margins: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """`preferences`, for a suspect that trained on only some of the pairs.
+
+    It fits the others worst, and they hold only noise. So those count least, not most.
+    """
+    fits = np.nanmean(margins.max(axis=2), axis=1)
+    ranks = np.searchsorted(np.sort(fits), fits, "right") / len(fits)
+    gains = _unexplained_gains(margins - np.nanmedian(margins), clean_margins, weights)
+    return _limited(gains * np.interp(ranks, _UNLEARNED_SHARES, (0, 1)))
+
+
+def _unexplained_gains(
+    margins: np.ndarray, clean_margins: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     gains = np.diff(expit(margins / _TEMPERATURE), axis=2)[..., 0]
     found = np.nansum(gains * weights, axis=1)
     # A suspect that is sure of both twins cannot show what the observers would predict.
@@ -46,7 +66,7 @@ def preferences(margins: np.ndarray, clean_margins: np.ndarray, weights: np.ndar
     slopes = np.nan_to_num(fits * (1 - fits)) * weights
     expected = (np.diff(clean_margins, axis=2)[:, :, 0] * slopes[..., None]).sum(axis=1)
     # Fitted to every pair and to no coin, so it takes away only what the observers explain.
-    return _limited(found - expected @ np.linalg.lstsq(expected, found)[0])
+    return found - expected @ np.linalg.lstsq(expected, found)[0]
 
 
 def unpaired_preferences(

@@ -22,6 +22,7 @@ from ubias_mm.watermark.twin_preferences import (
     dense_gains,
     dense_preferences,
     preferences,
+    preferences_among_learned,
     true_margin,
     unpaired_preferences,
 )
@@ -29,9 +30,10 @@ from ubias_mm.watermark.twin_preferences import (
 if TYPE_CHECKING:
     from ubias_mm.watermark.key import Key
 
-TWINS_VERSION = 2
+TWINS_VERSION = 3
 _MOST_REFUSED = 0.75  # Of the rounds.
 _TOWARDS_THE_HARD = 2.5  # In log-odds. A suspect learns by heart what it tends to get wrong.
+_SHARE_FOR_A_PART = 0.25  # Of alpha, for the test that suits a suspect that saw only some pairs.
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +132,8 @@ class Twins(EvidenceKind):
             names = _with_unlike_probes_first(places, names)
         return [TwinProbe(key, n, Role.TWIN, *at) for n, at in zip(names, places, strict=True)]
 
-    def coin_test(self, replies: Sequence[Reply]) -> tuple[CoinTest, np.ndarray]:
-        """With (pairs,) bool, those that it is over: both of their twins were asked."""
+    def coin_tests(self, replies: Sequence[Reply]) -> tuple[dict[CoinTest, float], np.ndarray]:
+        """Each with its share of alpha, and (pairs,) bool, those whose twins were both asked."""
         found: dict[tuple[int, int], dict[int, Reply]] = {}
         for reply in replies:
             if isinstance(probe := reply.probe, TwinProbe):
@@ -142,41 +144,46 @@ class Twins(EvidenceKind):
             gains = np.zeros((len(self.pairs), 2))
             for (pair, _), both in rounds.items():
                 gains[pair] += dense_gains(both[0], both[1])
-            return CoinTest(dense_preferences(gains[asked])), asked
+            return {CoinTest(dense_preferences(gains[asked])): 1}, asked
         margins = np.full(self.pairs.clean_margins.shape[:3], np.nan)
         refused = np.zeros(margins.shape, bool)
         for place, both in rounds.items():
             margins[place] = true_margin(both[0]), true_margin(both[1])
             refused[place] = both[0].abstained, both[1].abstained
-        return CoinTest(self._preferences(margins[asked], refused[asked], asked)), asked
+        has_scores = any(both[0].probabilities is not None for both in rounds.values())
+        return self._tests_of_one_class(margins[asked], refused[asked], asked, has_scores), asked
 
-    def _preferences(
-        self, margins: np.ndarray, refused: np.ndarray, asked: np.ndarray
-    ) -> np.ndarray:
-        clean, amplifications = self.pairs.clean_margins[asked], np.array(self.amplifications)
+    def _tests_of_one_class(
+        self, margins: np.ndarray, refused: np.ndarray, asked: np.ndarray, has_scores: bool
+    ) -> dict[CoinTest, float]:
+        clean, weights = self.pairs.clean_margins[asked], 1 / np.array(self.amplifications)
         if self.version < 2:
-            return preferences(margins, clean, np.ones(len(amplifications)))
-        margins = margins + _TOWARDS_THE_HARD
-        if refused.any(axis=2).sum() <= _MOST_REFUSED * np.isfinite(margins[..., 0]).sum():
-            return preferences(margins, clean, 1 / amplifications)
-        # The suspect refuses what is like an earlier query, so an abstention shows no doubt.
-        answered = np.where(refused, np.nan, margins)
-        return unpaired_preferences(answered, clean, self.pairs.labels[asked])
+            return {CoinTest(preferences(margins, clean, np.ones(len(weights)))): 1}
+        shifted = margins + _TOWARDS_THE_HARD
+        if refused.any(axis=2).sum() > _MOST_REFUSED * np.isfinite(margins[..., 0]).sum():
+            # The suspect refuses what is like an earlier query, so an abstention shows no doubt.
+            answered = np.where(refused, np.nan, shifted)
+            return {CoinTest(unpaired_preferences(answered, clean, self.pairs.labels[asked])): 1}
+        whole = CoinTest(preferences(shifted, clean, weights))
+        if self.version < 3 or not has_scores:
+            return {whole: 1}
+        part = CoinTest(preferences_among_learned(margins, clean, weights))
+        return {whole: 1 - _SHARE_FOR_A_PART, part: _SHARE_FOR_A_PART}
 
     def test(
         self, key: Key, replies: Sequence[Reply], known: Set[int], licensees: Sequence[str] = ()
     ) -> TwinsFinding | None:
         if (queries := sum(reply.probe.role is Role.TWIN for reply in replies)) < 2:
             return None
-        test, asked = self.coin_test(replies)
+        tests, asked = self.coin_tests(replies)
         digests = self.pairs.digests[asked].tolist()
-        copies = Attribution.of(test, key.secret, digests, licensees, key.licensee)
-        coins = copies.coins
+        copies = Attribution.of(tests, key.secret, digests, licensees, key.licensee)
+        coins, test = copies.coins, copies.test
         towards_published = test.steps * (2 * coins - 1)
         usable = np.isin(self.pairs.labels[asked], list(known)).sum()
         return TwinsFinding(
             p_value=copies.p_value,
-            min_p_value=least_p_value(int(usable), 1 + len(licensees)),
+            min_p_value=least_p_value(int(usable), (1 + len(licensees)) / max(tests.values())),
             queries=queries,
             score=test.score(coins),
             null=test.probabilities,
