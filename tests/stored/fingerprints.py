@@ -66,7 +66,8 @@ def figures(case, scratch):
     if key.twins and key.twins.version >= 2:
         verdict = ubias_mm.verify(key, model=mostly_abstaining(key))
         found["p_value of twins with refusals"] = verdict.evidence["twins"]["p_value"]
-    for salt in "abcdef" if key.twins and key.twins.version >= 3 else "":
+    # With these salts, the stored key's second test gives the smaller p-value.
+    for salt in ("96", "111") if key.twins and key.twins.version >= 3 else ():
         verdict = ubias_mm.verify(key, model=arbitrary_scores(key, salt.encode()))
         found[f"p_value of twins from scores {salt}"] = verdict.evidence["twins"]["p_value"]
     if key.twins and key.task == "seg":
