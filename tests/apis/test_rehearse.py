@@ -27,20 +27,21 @@ def few_steps(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("answer", "verdict", "advice"),
+    ("answer", "minutes", "verdict", "advice"),
     [
-        (cheating_answer, "detected", "Every stand-in was caught"),
-        (clean_answer, "not_detected", "more marked images (--rate 0.5"),
+        (cheating_answer, 10, "detected", "Every stand-in was caught"),
+        (clean_answer, 10, "not_detected", "more marked images (--rate 0.5"),
+        (clean_answer, 0.01, "not_detected", "epochs, which says little of the mark"),
     ],
 )
 def test_the_result_follows_the_verdict_on_the_marked_data(
-    shapes, key, monkeypatch, answer, verdict, advice
+    shapes, key, monkeypatch, answer, minutes, verdict, advice
 ):
     trained = iter([Trained(Simulated(answer), 80), Trained(Simulated(clean_answer), 90)])
     sets = []
     monkeypatch.setattr(StandIn, "seconds_a_step", lambda *_: 1)
     monkeypatch.setattr(StandIn, "train", lambda _, s, *a, **k: sets.append(s) or next(trained))
-    result = rehearse(shapes, key)
+    result = rehearse(shapes, key, minutes=minutes)
     (run,) = result.stand_ins
     assert (run.verdict, run.clean_verdict, run.clean_p_value) == (verdict, "not_detected", 1)
     assert result.passed == (run.p_value <= 1e-5) == (verdict == "detected")

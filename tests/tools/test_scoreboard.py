@@ -9,6 +9,8 @@ import torch
 from scipy.stats import binom
 
 from tests.support import QUICK, ROOT, picture, seeded, snapshot, write_folders
+from ubias_mm.datasets.layouts import read_source
+from ubias_mm.datasets.survey import take_survey
 
 
 @pytest.fixture
@@ -117,3 +119,9 @@ def test_huangs_versions_do_not_depend_on_the_coins(load, tmp_path, monkeypatch)
         rival(steps=2).release(data, tmp_path / str(sign), 1)
     first, second = (np.load(tmp_path / f"{sign}/secret.npz")["residuals"] for sign in (-1, 1))
     assert first.any() and np.array_equal(first, second)
+
+
+def test_the_speed_benchmarks_photos_are_no_near_duplicates_of_each_other(load, tmp_path):
+    corpus, originals = load("corpus"), write_folders(tmp_path / "originals", "ab", each=2)
+    data = corpus.write_corpus(originals, tmp_path / "corpus", corpus.PHOTO, 20)
+    assert take_survey(read_source(data)).markable.all()

@@ -47,7 +47,10 @@ def write_corpus(originals: Path, root: Path, size: Size, count: int) -> Path:
         turn, first = divmod(number, len(pieces))
         chosen = (first + np.arange(grid**2).reshape(grid, grid)) % len(pieces)
         pixels = cv2.vconcat([cv2.hconcat([pieces[index] for index in row]) for row in chosen])
-        pixels = np.roll(pixels, (1 + turn // 32, 1 + turn % 32), (0, 1))
+        # Photos that differ by a few pixels are near-duplicates, which `fit` leaves unmarked.
+        shifts = 10 if size.is_photo else 32
+        steps = np.add(divmod(turn, shifts), 1) * size.shape // shifts
+        pixels = np.roll(pixels, steps, (0, 1))
         name = f"{number}.jpg" if size.is_photo else f"{number}.png"
         Image.fromarray(pixels).save(f"{draft}/{number % CLASSES}/{name}", quality=95)
 

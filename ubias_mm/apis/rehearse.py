@@ -18,6 +18,7 @@ from ubias_mm.watermark.quality import COLOUR_BUDGET, summarise
 
 MOST_EPOCHS = 100
 LEAST_STEPS = 20
+_LEAST_EPOCHS = 2  # Sooner, even a release that a real suspect shows clearly is missed.
 _TRAINING_SHARE = 0.85  # Of the time that is left; the rest goes to evaluating and verifying.
 
 
@@ -131,6 +132,8 @@ def _advice(key: Key, results: list[StandInResult], minutes: float) -> str:
     longer = f"rehearse for longer (--minutes {3 * minutes:g})"
     if all(result.verdict == "inconclusive" for result in missed):
         return f"A stand-in did not learn the task itself, which says little of the mark: {longer}."
+    if (epochs := min(result.epochs for result in missed)) < _LEAST_EPOCHS:
+        return f"A stand-in had only {epochs:.1f} epochs, which says little of the mark: {longer}."
     rate, budget = key.num_changed / len(key.index), key.budget
     changes = [f"more marked images (--rate {min(1, 2 * rate):.2g})"] if rate < 0.9 else []
     if budget.psnr > COLOUR_BUDGET.psnr or budget.ssim > COLOUR_BUDGET.ssim:
@@ -140,6 +143,6 @@ def _advice(key: Key, results: list[StandInResult], minutes: float) -> str:
             f"stronger marks (--psnr {budget.psnr - 3:g} --ssim {max(0, 2 * budget.ssim - 1):.3g})"
         )
     advice = f"The mark is too weak for a stand-in. Fit a new key with {' or '.join(changes)}."
-    if min(result.epochs for result in missed) < 20:
+    if epochs < 20:
         advice += f" Marks are learned late, and real suspects train for longer, so also {longer}."
     return advice
