@@ -118,7 +118,7 @@ def test_scores_are_used_where_a_suspect_has_them(key, tmp_path):
     assert (verdict.verdict, verdict.answers) == ("detected", "scores")
     assert verdict.as_dict()["evidence"] == {
         "class_marks": dict(p_value=1, queries=460),
-        "twins": dict(p_value=pytest.approx(2**-20), queries=160),
+        "twins": dict(p_value=pytest.approx(2**-20 * 4 / 3), queries=160),
     }
     assert verify(key, answers=saved).p_value == verdict.p_value
     labels = verify(key, model=Simulated(lambda probe: slightly_surer(probe).label))
