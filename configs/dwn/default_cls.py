@@ -65,7 +65,9 @@ photo_twins = dict(
     ssim_share=0.93,
     steps=16,
     smallest_crop=0.7,
-    pretrained=dict(sides=(96, 128), hardness=0.3, stealth=2),
+    pretrained=dict(
+        sides=(96, 128), stages=(2, 3), weight=1.5, hardness=0.3, stealth=2, softness=0.5
+    ),
     task_head=dict(weight=0.5, hardness=0.25),
     leading_queries=460,
     amplifications=(1, 2, 2, 1),

@@ -17,12 +17,10 @@ from ubias_mm.watermark.twin_planes import as_residual
 BUDGET = Budget(psnr=36, ssim=0.985)
 
 
-def small_observer(stealth=0):
+def small_observer(**how):
     torch.manual_seed(0)
     backbone = PlainCNN((8, 16), (1, 2), out_indices=(0, 1))
-    sight = Sight(
-        stages=(0, 1), weight=1, hardness=0, ridge=1, spread=0, sides=(32,), stealth=stealth
-    )
+    sight = Sight(stages=(0, 1), weight=1, hardness=0, ridge=1, spread=0, sides=(32,), **how)
     return Observer(backbone, backbone.widths, torch.nn.Linear(16, 2), sight)
 
 
@@ -91,3 +89,18 @@ def test_with_stealth_new_twins_make_up_for_the_way_that_earlier_ones_went():
     assert next_shift(careless) @ way > 0
     first, *_, last = (next_shift(stealthy) @ way for _ in range(4))
     assert first < 0 and last > first / 2  # Once that is made up for, they are free again.
+
+
+def test_a_soft_observer_sees_the_same_but_has_a_slope_where_its_relus_are_off():
+    images = to_batch(torch.from_numpy(np.stack([picture(seed) for seed in range(6)])))
+    hard, soft = small_observer(), small_observer(softness=0.5)
+    assert all(map(torch.equal, hard(images), soft(images)))
+
+    slopes = []
+    for observer in (hard, soft):
+        values = torch.linspace(-3, 3, 60).expand(2, 8, 1, -1) * torch.arange(1, 9)[:, None, None]
+        observer.backbone.layers[0][2](values.requires_grad_().clone()).sum().backward()
+        slopes.append(values.grad[0, :, 0])
+    assert not slopes[0][:, :30].any()
+    assert (slopes[1].diff() > 0).all() and slopes[1].min() < 0.05 and slopes[1].max() > 0.95
+    assert torch.allclose(slopes[1][0], slopes[1][7], atol=1e-5)  # Whatever a channel's scale.

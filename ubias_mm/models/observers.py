@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from ubias_mm.models.novelty import Novelty
+from ubias_mm.models.soft_gradients import soften
 
 
 def quick_precision(device: torch.device) -> AbstractContextManager[None]:
@@ -42,6 +43,7 @@ class Sight:
             apart, so its twins may differ in another way in each.
         stealth: The weight of undoing what earlier twins have in common. That is what a cheat's
             detector learns, and it is no evidence.
+        softness: Unless 0, that of its ReLUs' gradients. See `soft_gradients`.
     """
 
     stages: Sequence[int]
@@ -52,6 +54,7 @@ class Sight:
     sides: Sequence[int] = (64,)
     grid: int = 1
     stealth: float = 0
+    softness: float = 0
 
 
 class Observer(nn.Module):
@@ -64,6 +67,8 @@ class Observer(nn.Module):
         self.backbone, self.classifier, self.sight = backbone, classifier, sight
         self.novelties = [Novelty(widths[s], sight.ridge, sight.spread) for s in sight.stages]
         self._stored = nn.ModuleList(self.novelties)
+        if sight.softness:
+            soften(backbone, sight.softness)
         self.requires_grad_(False).eval()
 
     @property

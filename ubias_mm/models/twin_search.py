@@ -53,10 +53,12 @@ def search_twins(
         for novelty, stage in observer.by_stage(features):
             novelty.avoid(_gaps(stage.detach()))
         if observer.sight.stealth:
-            originals = observer(crop(pixels / 255), step, weights)
-            shifts = [new.detach() - old for new, old in zip(features, originals, strict=True)]
+            focused = None if weights is None else weights[: len(images)]
+            originals = observer(crop(pixels[: len(images)] / 255), step, focused)
+            middles = [_sums(stage.detach()) / 2 for stage in features]
+            shifts = [new - old for new, old in zip(middles, originals, strict=True)]
             for novelty, stage in observer.by_stage(shifts):
-                novelty.note_shifts(_sums(stage) / 2)
+                novelty.note_shifts(stage)
     luma, chroma, _ = shaping(latents)
     planes = torch.cat([luma.flatten(1), chroma.flatten(1)], 1)
     return quantise(torch.stack(planes.chunk(2), 1).cpu().numpy())
@@ -65,9 +67,10 @@ def search_twins(
 def _merit(observer: Observer, features: list[torch.Tensor], labels: torch.Tensor) -> torch.Tensor:
     stages, sight = observer.by_stage(features), observer.sight
     apart = sum(novelty(_gaps(stage)).sum() for novelty, stage in stages)
-    alike = sum(novelty.likeness(_sums(stage), _gaps(stage)).sum() for novelty, stage in stages)
+    if sight.stealth:
+        apart -= sight.stealth * sum(n.likeness(_sums(s), _gaps(s)).sum() for n, s in stages)
     ease = observer.margins(features, labels).clamp(min=_HARDEST_MARGIN).sum()
-    return sight.weight * (apart - sight.stealth * alike) - sight.hardness * ease
+    return sight.weight * apart - sight.hardness * ease
 
 
 def _gaps(features: torch.Tensor) -> torch.Tensor:
