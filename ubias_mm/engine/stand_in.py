@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from mmengine.config import Config
 from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 from torch.utils.data import Dataset
 
-from ubias_mm.compat import PortableRunner, scratch_work_dir
+from ubias_mm.compat import PortableRunner, amp_wrapper_type, scratch_work_dir, trains_on_cpu
 from ubias_mm.datasets.fit_dataset import Labelled, shrink
 from ubias_mm.datasets.images import scaled_shape
 from ubias_mm.datasets.pipelines import load_config, packaged_config
 from ubias_mm.engine.training_hooks import hide_log
 from ubias_mm.evaluation.probe_dataset import ProbePipeline
 from ubias_mm.evaluation.suspects.mm_model import MMSuspect
+from ubias_mm.models.observers import has_bfloat16
 
 METRIC_NAMES = dict(cls="accuracy", seg="mIoU")
 _METRIC_KEYS = dict(cls="accuracy/top1", seg="mIoU")
@@ -71,6 +73,8 @@ class StandIn:
         self.cfg.model["head" if task == "cls" else "decode_head"].num_classes = len(classes)
         if weights and "name" in self.cfg.model.backbone:
             self.cfg.model.backbone.weights = str(weights)
+        if trains_on_cpu() and has_bfloat16(torch.device("cpu")):
+            self.cfg.optim_wrapper.type = amp_wrapper_type()
 
     @property
     def batch_size(self) -> int:

@@ -12,13 +12,15 @@ from ubias_mm.models.novelty import Novelty
 from ubias_mm.models.soft_gradients import soften
 
 
-def quick_precision(device: torch.device) -> AbstractContextManager[None]:
-    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def quick_precision(device: torch.device) -> AbstractContextManager[None]:
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
 
 
 def margins(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
