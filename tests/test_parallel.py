@@ -1,9 +1,11 @@
 import multiprocessing
 import os
+import platform
 import time
 
 import cv2
 import numpy as np
+import pytest
 
 from ubias_mm.parallel import parallel_map
 
@@ -31,3 +33,17 @@ def test_a_forked_caller_does_not_hang_on_opencvs_dead_threads():
     process.join(30)
     process.kill()
     assert process.exitcode == 0
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators are left alone")
+def test_a_worker_reuses_the_pages_of_one_large_image_for_the_next(monkeypatch):
+    resource = pytest.importorskip("resource")
+
+    def new_pages(_):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        b"x".ljust(36_000_000)
+        time.sleep(0.02)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    monkeypatch.setattr("ubias_mm.parallel._cores", lambda: 2)
+    assert np.median(list(parallel_map(new_pages, range(30), ""))) < 10

@@ -1,7 +1,9 @@
 """Running a function over many images on every core, with a progress bar."""
 
+import ctypes
 import multiprocessing
 import os
+import platform
 import sys
 import threading
 import time
@@ -24,6 +26,8 @@ from rich.progress import track
 from ubias_mm.errors import UbiasError
 
 _POOL_START_SECONDS = 0.15
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
+_MOST_KEPT_BYTES = 2**29
 _forked_job: Callable[[range], list[Any]]
 
 
@@ -107,7 +111,16 @@ def _remember_job(job: Callable[[range], list[Any]]) -> None:
     cv2.setNumThreads(0)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
+    _reuse_freed_memory()
     threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _reuse_freed_memory() -> None:
+    """glibc maps each large photo afresh, and touching new pages can cost as much as decoding."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
 
 
 def _end_with_parent() -> None:
