@@ -94,7 +94,7 @@ def test_with_stealth_new_twins_make_up_for_the_way_that_earlier_ones_went():
 def test_a_soft_observer_sees_the_same_but_has_a_slope_where_its_relus_are_off():
     images = to_batch(torch.from_numpy(np.stack([picture(seed) for seed in range(6)])))
     hard, soft = small_observer(), small_observer(softness=0.5)
-    assert all(map(torch.equal, hard(images), soft(images)))
+    assert all(map(torch.equal, hard(images), soft(images), strict=True))
 
     slopes = []
     for observer in (hard, soft):
