@@ -1,6 +1,8 @@
 import multiprocessing
 import os
 import platform
+import subprocess
+import sys
 import time
 
 import cv2
@@ -35,15 +37,24 @@ def test_a_forked_caller_does_not_hang_on_opencvs_dead_threads():
     assert process.exitcode == 0
 
 
+COUNT_NEW_PAGES = """
+import resource, statistics, time
+import ubias_cli
+ubias_cli._enter_package_lightly()
+from ubias_mm import parallel
+
+def new_pages(_):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    b"x".ljust(36_000_000)
+    time.sleep(0.02)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+parallel._cores = lambda: 2
+print(statistics.median(parallel.parallel_map(new_pages, range(30), "")))
+"""
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators are left alone")
-def test_a_worker_reuses_the_pages_of_one_large_image_for_the_next(monkeypatch):
-    resource = pytest.importorskip("resource")
-
-    def new_pages(_):
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        b"x".ljust(36_000_000)
-        time.sleep(0.02)
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-
-    monkeypatch.setattr("ubias_mm.parallel._cores", lambda: 2)
-    assert np.median(list(parallel_map(new_pages, range(30), ""))) < 10
+def test_a_worker_reuses_the_pages_of_one_large_image_for_the_next():
+    # In a new process, since what this one has done before decides how glibc allocates.
+    assert float(subprocess.check_output([sys.executable, "-c", COUNT_NEW_PAGES])) < 10
